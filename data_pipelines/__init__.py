@@ -1,0 +1,1 @@
+"""Records, readers, corpora, packing and feeds. Nothing here imports JAX."""
