@@ -1,0 +1,72 @@
+"""Where results go: standard output, or a file that appears only once it is whole."""
+
+import io
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from data_pipelines.errors import UserError
+
+
+def open_destination(output: str | None, inputs: Sequence[str] = ()) -> AbstractContextManager[TextIO]:
+    """A UTF-8 stream to `output`, or to standard output for None or "-"."""
+    if output is None or output == "-":
+        return _standard_output()
+    _refuse_inputs(Path(output), inputs)
+    return _file(Path(output))
+
+
+def _refuse_inputs(output: Path, inputs: Sequence[str]) -> None:
+    for source in inputs:
+        try:
+            status = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+            same = output.is_file() and os.path.samestat(status, output.stat())
+        except (OSError, ValueError):
+            continue
+        if same:
+            raise UserError(f"--output={output} is the input file, which would be lost. Choose another name.")
+
+
+@contextmanager
+def _standard_output() -> Iterator[TextIO]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python flushes again on exit, and would complain.
+        with Path(os.devnull).open("w") as nowhere, suppress(OSError):
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+@contextmanager
+def _file(output: Path) -> Iterator[TextIO]:
+    try:
+        if output.exists() and not output.is_file():
+            # A device or a named pipe is written to, not replaced.
+            with suppress(BrokenPipeError), _open(output, "w") as stream:
+                yield stream
+            return
+        target = output.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with _open(partial, "x") as stream:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield stream
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"{output}: cannot be written: {error.strerror or error}.") from error
+
+
+def _open(path: Path, mode: str) -> TextIO:
+    return io.TextIOWrapper(path.open(mode + "b"), encoding="utf-8", errors="backslashreplace", newline="\n")
