@@ -102,7 +102,7 @@ def _deal(parts: int) -> Iterator[int]:
     with a period, such as stories and conversations in turn, from filling a part with one kind.
     """
     for round_number in count():
-        yield from sorted(range(parts), key=lambda part: _digest(f"{round_number} {part}"))  # noqa: B023
+        yield from sorted(range(parts), key=lambda part: _digest(f"{round_number} {part}"))
 
 
 def _digest(text: str) -> bytes:

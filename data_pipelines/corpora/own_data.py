@@ -79,6 +79,7 @@ def _spooled(pipe: str, name: str, options: ReadOptions | None) -> Split:
     def read() -> Iterator[records.Document]:
         with spool.open() as lines:
             for line in lines:
-                yield records.from_record(*json.loads(line))
+                record, place = json.loads(line)
+                yield records.from_record(record, place, record["id"])
 
     return Split(name, read)
