@@ -2,7 +2,7 @@
 
 import hashlib
 from array import array
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import NamedTuple
@@ -120,15 +120,14 @@ def split_into_fold(name: str, whole: Split, fold: int) -> Corpus:
     return Corpus(name, train, dev, test)
 
 
-def shared_texts(corpus: Corpus, splits: Container[str] = ("dev", "test")) -> dict[str, list[str | int]]:
-    """For each of `splits`, the ids of the documents whose text also occurs in training.
+def shared_texts(corpus: Corpus) -> dict[str, list[str | int]]:
+    """Under "dev" and "test", the ids of the documents whose text also occurs in training.
 
     Case, spacing, punctuation and the borders between units are ignored.
     """
     held_out = {
         name: [(document.id, _text_key(document)) for document in documents]
         for name, documents in (("dev", corpus.dev), ("test", corpus.test))
-        if name in splits
     }
     wanted = {key for keyed in held_out.values() for _, key in keyed if key is not None}
     shared = wanted.intersection(map(_text_key, corpus.train))

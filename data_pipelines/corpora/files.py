@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from data_pipelines import limits
 from data_pipelines.corpora.download import published_file
 from data_pipelines.errors import UserError
 from data_pipelines.records import Document
@@ -26,6 +27,8 @@ def from_json(parse: Callable[[Any, str], Iterator[Document]]) -> LineParser:
             return parse(json.loads("".join(lines)), name)
         except json.JSONDecodeError as error:
             raise UserError(f"{name}:{error.lineno}: not valid JSON: {error.msg}") from None
+        except RecursionError:
+            raise limits.nesting_error(name) from None
 
     return parse_lines
 

@@ -34,9 +34,9 @@ def sample() -> Split:
 
 def single_file(data: str, options: ReadOptions | None) -> Split:
     if data == STANDARD_INPUT:
-        return _spooled(data, "standard input", options)
+        return _spooled(data, options)
     path = user_path(data)
-    return _file(path, options) if path.is_file() else _spooled(str(path), data, options)
+    return _file(path, options) if path.is_file() else _spooled(str(path), options)
 
 
 def folder_splits(folder: Path, options: ReadOptions | None) -> Splits:
@@ -66,9 +66,10 @@ def _file(path: Path, options: ReadOptions | None) -> Split:
 
 
 @functools.cache
-def _spooled(pipe: str, name: str, options: ReadOptions | None) -> Split:
+def _spooled(pipe: str, options: ReadOptions | None) -> Split:
     """A pipe can be read once, so its documents go to a temporary file that serves every pass and fold."""
     from data_pipelines.readers import read_documents
+    from data_pipelines.readers.text import display_name
 
     with tempfile.NamedTemporaryFile("w", prefix="ecx-", suffix=".jsonl", delete=False) as file:
         spool = Path(file.name)
@@ -82,4 +83,4 @@ def _spooled(pipe: str, name: str, options: ReadOptions | None) -> Split:
                 record, place = json.loads(line)
                 yield records.from_record(record, place, record["id"])
 
-    return Split(name, read)
+    return Split(display_name(pipe), read)
