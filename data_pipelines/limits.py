@@ -5,34 +5,50 @@ from typing import Any
 from data_pipelines.errors import UserError
 
 MAX_UNIT_CHARACTERS = 100_000
-MAX_UNITS = 200_000
+MAX_UNITS = 100_000
 MAX_JSON_DEPTH = 50
 MAX_RECORD_CHARACTERS = 50_000_000
 """Of one line, one JSON document, or one file that is a single document, such as a transcript."""
+MAX_LINES = 1_000_000
+"""Of a file that is a single document."""
+MAX_JSON_CONTAINERS = 1_000_000
+"""The objects and lists in one document, each of which takes far more memory than its brackets."""
+MAX_WORKBOOK_BYTES = 500_000_000
+"""Unzipped."""
 
 
 def check_unit_size(characters: int, place: str) -> None:
     if characters > MAX_UNIT_CHARACTERS:
-        raise UserError(
-            f"{place}: a turn or clause has more than {MAX_UNIT_CHARACTERS:,} characters, which is the "
-            "limit. Split it into several."
-        )
+        raise _past_limit(place, "a turn or clause", MAX_UNIT_CHARACTERS, "characters")
 
 
 def check_unit_count(count: int, place: str) -> None:
     if count > MAX_UNITS:
-        raise UserError(
-            f"{place}: a document has more than {MAX_UNITS:,} turns or clauses, which is the limit. "
-            "Split it into several."
-        )
+        raise _past_limit(place, "a document", MAX_UNITS, "turns or clauses")
 
 
 def check_record_size(characters: int, place: str) -> None:
     if characters > MAX_RECORD_CHARACTERS:
-        raise UserError(
-            f"{place}: a line or document has more than {MAX_RECORD_CHARACTERS:,} characters, which is the "
-            "limit. Split it into several."
-        )
+        raise _past_limit(place, "a line or document", MAX_RECORD_CHARACTERS, "characters")
+
+
+def check_line_count(count: int, place: str) -> None:
+    if count > MAX_LINES:
+        raise _past_limit(place, "a document", MAX_LINES, "lines")
+
+
+def check_container_count(count: int, place: str) -> None:
+    if count > MAX_JSON_CONTAINERS:
+        raise _past_limit(place, "a document", MAX_JSON_CONTAINERS, "JSON objects and lists")
+
+
+def check_workbook_size(size: int, place: str) -> None:
+    if size > MAX_WORKBOOK_BYTES:
+        raise _past_limit(place, "the workbook", MAX_WORKBOOK_BYTES, "bytes")
+
+
+def _past_limit(place: str, what: str, limit: int, measure: str) -> UserError:
+    return UserError(f"{place}: {what} is over the limit of {limit:,} {measure}. Split it into several.")
 
 
 def nesting_error(place: str) -> UserError:

@@ -4,7 +4,7 @@ import math
 import os
 import reprlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -108,19 +108,30 @@ def from_record(record: Any, place: str, default_id: str | int, folder: Path | N
     if not isinstance(units, list | tuple) or not units:
         raise _wrong(place, '"units"', "a list of one or more turns or clauses", units)
     limits.check_unit_count(len(units), place)
-    document_id = default_id if record.get("id") is None else record["id"]
-    if not isinstance(document_id, str):
-        if not _is_integer(document_id):
-            raise _wrong(place, '"id"', "text or a whole number", document_id)
-        document_id = int(document_id)
-    extra = {key: value for key, value in record.items() if key not in ("id", "units")}
-    if extra:
-        limits.check_nesting(extra, place)
     checked = [
         unit_from_record(unit, f"{place}, unit {index}", len(units), folder)
         for index, unit in enumerate(units)
     ]
-    return Document(document_id, tuple(checked), extra, place)
+    extra = {key: value for key, value in record.items() if key not in ("id", "units")}
+    return document_from_units(
+        default_id if record.get("id") is None else record["id"], checked, extra, place
+    )
+
+
+def document_from_units(
+    identifier: Any, units: Sequence[Unit], extra: Mapping[str, Any] | None, place: str
+) -> Document:
+    """Checks all of a document but its units, which come from `unit_from_record`."""
+    if not units:
+        raise UserError(f"{place}: this document has no turns or clauses.")
+    limits.check_unit_count(len(units), place)
+    if not isinstance(identifier, str):
+        if not _is_integer(identifier):
+            raise _wrong(place, '"id"', "text or a whole number", identifier)
+        identifier = int(identifier)
+    if extra:
+        limits.check_nesting(dict(extra), place)
+    return Document(identifier, tuple(units), extra or {}, place)
 
 
 def unit_from_record(record: Any, place: str, unit_count: int, folder: Path | None = None) -> Unit:

@@ -36,6 +36,14 @@ class ReadOptions:
         default=None,
         metadata={"help": "The column or JSON key that names each row's document; 'none' for none."},
     )
+    turn_column: str | None = field(
+        default=None,
+        metadata={"help": "The column or JSON key with the turn numbers used in causes; 'none' for none."},
+    )
     video: str | None = field(
         default=None, metadata={"help": "One recording, which the file's times cut into turns."}
     )
+
+    @property
+    def names_columns(self) -> bool:
+        return any(value for name, value in vars(self).items() if name.endswith("_column"))

@@ -1,16 +1,22 @@
 """Bytes to lines of text."""
 
 import io
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from data_pipelines import limits
 from data_pipelines.errors import UserError
+from data_pipelines.words import HAN
 
 STANDARD_INPUT = "-"
+
+_PIECE_CHARACTERS = 1 << 20
+_UNSPACED = f"[{HAN}\u3000-\u303f\uff00-\uff65]"
+_UNSPACED_BREAK = re.compile(f"{_UNSPACED}.|.{_UNSPACED}")
 
 
 def display_name(path: str | Path) -> str:
@@ -18,30 +24,39 @@ def display_name(path: str | Path) -> str:
 
 
 @contextmanager
+def open_binary(path: str | Path) -> Iterator[BinaryIO]:
+    if str(path) == STANDARD_INPUT:
+        yield sys.stdin.buffer
+        return
+    try:
+        binary = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror}.") from None
+    with binary:
+        yield binary
+
+
+@contextmanager
 def open_text(path: str | Path, encoding: str | None = None) -> Iterator[TextIO]:
     """Opens a file, or "-" for standard input, in a `with`. Every line ending reads as "\\n"."""
-    name = display_name(path)
-    piped = str(path) == STANDARD_INPUT
+    with open_binary(path) as binary, decoded(binary, display_name(path), encoding) as stream:
+        yield stream
+
+
+@contextmanager
+def decoded(binary: BinaryIO, name: str, encoding: str | None) -> Iterator[TextIO]:
     try:
-        binary = sys.stdin.buffer if piped else Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise UserError(f"{name}: cannot be read: {error.strerror}.") from None
+        stream = io.TextIOWrapper(binary, encoding=encoding or "utf-8-sig")
+    except LookupError:
+        raise UserError(f"--encoding={encoding} is not the name of a text encoding.") from None
     try:
-        try:
-            stream = io.TextIOWrapper(binary, encoding=encoding or "utf-8-sig")
-        except LookupError:
-            raise UserError(f"--encoding={encoding} is not the name of a text encoding.") from None
-        try:
-            yield stream
-        except UnicodeError:
-            raise encoding_error(name, encoding) from None
-        finally:
-            # Standard input has to outlive its wrapper.
-            if not stream.closed:
-                stream.detach()
+        yield stream
+    except UnicodeError:
+        raise encoding_error(name, encoding) from None
     finally:
-        if not piped:
-            binary.close()
+        # Standard input has to outlive its wrapper.
+        if not stream.closed:
+            stream.detach()
 
 
 def encoding_error(name: str, encoding: str | None) -> UserError:
@@ -51,10 +66,51 @@ def encoding_error(name: str, encoding: str | None) -> UserError:
     )
 
 
+def read_pieces(stream: TextIO, name: str, encoding: str | None = None) -> Iterator[str]:
+    """The stream's lines with their ends, a very long one in several pieces."""
+    while piece := stream.readline(_PIECE_CHARACTERS):
+        if "\0" in piece:
+            raise encoding_error(name, encoding)
+        # Files joined by `cat` keep each one's byte-order mark.
+        yield piece.removeprefix("\ufeff")
+
+
+def whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:
+    """Joins pieces into lines. An endless line is refused before it fills the memory."""
+    number, held, size = 1, [], 0
+    for piece in pieces:
+        held.append(piece)
+        size += len(piece)
+        if piece.endswith("\n"):
+            yield "".join(held)
+            number, held, size = number + 1, [], 0
+        else:
+            limits.check_record_size(size, f"{name}:{number}")
+    if held:
+        yield "".join(held)
+
+
 def bounded_lines(stream: TextIO, name: str) -> Iterator[str]:
-    """The stream's lines, with their ends. An endless line is refused before it fills the memory."""
-    number = 0
-    while line := stream.readline(limits.MAX_RECORD_CHARACTERS + 1):
-        number += 1
-        limits.check_record_size(len(line), f"{name}:{number}")
-        yield line
+    return whole_lines(read_pieces(stream, name), name)
+
+
+def all_lines(lines: Iterable[str], name: str) -> list[str]:
+    """The lines, without their ends, of a file that is one document."""
+    kept: list[str] = []
+    size = 0
+    for line in lines:
+        size += len(line)
+        limits.check_record_size(size, name)
+        limits.check_line_count(len(kept) + 1, name)
+        kept.append(line.rstrip())
+    return kept
+
+
+def join_wrapped(lines: Iterable[str]) -> str:
+    """Undoes line wrapping. Chinese has no spaces between words, so it gains none."""
+    parts: list[str] = []
+    for line in filter(None, map(str.strip, lines)):
+        if parts and not _UNSPACED_BREAK.fullmatch(parts[-1][-1] + line[0]):
+            parts.append(" ")
+        parts.append(line)
+    return "".join(parts)

@@ -1,0 +1,29 @@
+"""The CSV that ecx writes: its columns, and the guard against formulas that reading takes off again."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+LEADING_COLUMNS = ("document_id", "turn", "speaker", "text", "emotion", "causes", "forecast")
+PROBABILITY_COLUMNS = ("emotion_probability", "cause_probabilities", "forecast_probability")
+
+# Text that already begins with apostrophes gets one more, so that taking one off is always right.
+_FORMULA = re.compile(r"['\s]*+[=+\-@＝＋－＠]")
+
+
+def guard(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def is_header(names: Sequence[str]) -> bool:
+    columns = LEADING_COLUMNS + PROBABILITY_COLUMNS
+    return tuple(names[: len(columns)]) == columns
+
+
+def restore(row: Mapping[str, str]) -> dict[str, str]:
+    """Leaves the probabilities out, or they would pass through beside the next model's answers."""
+    return {
+        name: cell.removeprefix("'") if _FORMULA.match(cell) else cell
+        for name, cell in row.items()
+        if name not in PROBABILITY_COLUMNS
+    }

@@ -1,0 +1,95 @@
+"""Works out a text file's form, from the flag, its name or its first lines, and reads it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, repeat
+
+from data_pipelines.errors import UserError
+from data_pipelines.readers import corpus_files
+from data_pipelines.readers.delimited import find_layout, read_delimited
+from data_pipelines.readers.json_documents import read_json
+from data_pipelines.readers.prose import read_plain_lines, read_prose
+from data_pipelines.readers.source import Source
+from data_pipelines.readers.tables import HEADER_SEARCH_ROWS
+from data_pipelines.readers.text import all_lines, whole_lines
+from data_pipelines.readers.transcript import find_turns, is_transcript, read_transcript
+from data_pipelines.records import Document
+
+_FORM_OF_SUFFIX = {
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".srt": "srt",
+    ".vtt": "vtt",
+}
+_JSON_START = re.compile(r'\s*+(?:\{\s*+(?:["}]|$)|\[\s*+(?:[{\["\]]|$))')
+_SUBTITLES_START = re.compile(r"WEBVTT|(?:\d+\s*\n)?[\d:.,]+ *--> *[\d:.,]+ *\n")
+_TABBED_ROW = re.compile(r"\s*+[^\t:：]++\t\s*+\S")
+
+
+def read_text(pieces: Iterator[str], source: Source) -> Iterator[Document]:
+    """`pieces` come from `text.read_pieces`."""
+    first = ""
+    blank_lines = 0
+    for first in pieces:
+        if first.strip():
+            break
+        blank_lines += first.endswith("\n")
+    if not first.strip():
+        return iter(())
+    # The blank lines are put back for the sake of line numbers.
+    blanks = repeat("\n", blank_lines)
+    options = source.options
+    form = options.input_format or _FORM_OF_SUFFIX.get(source.suffix)
+    # Decided by one line, so that a live stream of JSON lines is answered line by line.
+    if form == "json" or (form is None and _JSON_START.match(first)):
+        return read_json(chain(blanks, [first], pieces), source)
+    head = [first, *islice(pieces, HEADER_SEARCH_ROWS - 1)]
+    lines = whole_lines(chain(blanks, head, pieces), source.name)
+    if not (options.input_format or options.names_columns):
+        published = corpus_files.read_lines(head, lines, source)
+        if published is not None:
+            return published
+    form = form or _form_of_content(head, source)
+    if form in ("csv", "tsv"):
+        return read_delimited(lines, source)
+    return iter([_read_single_document(all_lines(lines, source.name), form, source)])
+
+
+def _form_of_content(head: Sequence[str], source: Source) -> str | None:
+    options = source.options
+    if _SUBTITLES_START.match("".join(head).lstrip()):
+        return "srt"
+    if options.text_column or options.delimiter:
+        return "csv"
+    layout = find_layout(head, options)
+    if layout and (layout.fields_named > 1 or _is_grid(head[layout.header_index :], layout.delimiter)):
+        return "csv"
+    filled = [line for line in head if line.strip()]
+    if len(filled) > 1 and all(map(_TABBED_ROW.match, filled)):
+        raise UserError(
+            f"{source.name}: this looks like a table, but no column is named text or utterance. Add a header "
+            "row, name the column with --text_column, or pass --input_format=prose."
+        )
+    return None
+
+
+def _is_grid(lines: Sequence[str], delimiter: str) -> bool:
+    """Tells `text,score` from a sentence that happens to begin with "Text, "."""
+    return len(lines) > 1 and all(delimiter in line for line in lines[:2]) and f"{delimiter} " not in lines[0]
+
+
+def _read_single_document(lines: list[str], form: str | None, source: Source) -> Document:
+    if form in ("srt", "vtt"):
+        from data_pipelines.readers.subtitles import read_subtitles
+
+        return read_subtitles(lines, source)
+    if form == "lines":
+        return read_plain_lines(lines, source)
+    if form != "prose":
+        turns = find_turns(lines, source.name)
+        if form == "transcript" or is_transcript(lines, turns, source.name):
+            return read_transcript(lines, turns, source)
+    return read_prose(lines, source)

@@ -1,0 +1,108 @@
+"""Takes apart a line that may open a turn: `[00:12] Ana: Hello`. Every pattern has a bounded width."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from data_pipelines.records import canonical
+from data_pipelines.words import has_han
+
+_CLOCK = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d{1,6})?(?:\s?[AaPp]\.?[Mm]\b\.?)?(?:Z|[+-]\d\d:?\d\d(?![:\d]))?"
+_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"
+_GAP = r"\s{0,20}+"
+_STAMP = (
+    rf"[\[(]?{_GAP}(?P<time>(?:{_DATE}[,T]?{_GAP})?{_CLOCK})"
+    rf"(?:{_GAP}(?:-->|[-–—]){_GAP}(?P<until>{_CLOCK}))?{_GAP}[\])]?"
+)
+_LEADING_STAMP = re.compile(rf"{_STAMP}{_GAP}(?:[-–—|]\s)?{_GAP}")
+_LIST_MARK = re.compile(r"(?:[-–—*•]|>{1,2}|\d{1,6}[.)])\s{1,8}")
+_NAME = r"(?P<name>[^\s:：,;!?\"“”()\[\]<>*，。！？；、（）][^:：;!?\"“”()\[\]<>*，。！？；、（）]{0,59}?)"
+_NOTE = r"(?:[(\[（](?P<note>[^()\[\]（）]{1,60})[)\]）])"
+_BOLD = r"(?:\*\*)?"
+_NAME_AND_COLON = re.compile(
+    rf"{_BOLD}{_NAME}{_BOLD}{_GAP}{_NOTE}?{_GAP}(?:{_STAMP})?{_GAP}{_BOLD}"
+    # The colons of `10:30`, `https://` and `:)` name nobody.
+    r"(?!(?<=\d):\d\d)[:：](?!//|\\|[-)(](?![\w ]{2}))(?:\*\*(?=\s|$))?"
+)
+_NAME_AND_STAMP = re.compile(rf"{_BOLD}{_NAME}{_BOLD}\s{{1,20}}+{_NOTE}?{_GAP}{_STAMP}")
+
+_HEADINGS = frozenset(
+    """title subtitle date time duration location place venue topic subject summary agenda participants
+    attendees present speakers transcript recorded source re fwd cc to from note notes nb ps p.s. warning
+    caution important update edit example problem solution reason result results conclusion lesson moral
+    reminder tip fact verdict step chapter part section scene episode day first second third finally
+    monday tuesday wednesday thursday friday saturday sunday
+    标题 日期 时间 地点 主题 摘要 参与者 参会人 注 注意 备注 例如 比如 原因 结果 结论 提示 如下""".split()  # noqa: SIM905
+)
+_NARRATION = re.compile(
+    r"(?:\b(?:said|says|asked|asks|replied|wrote|thought|added|shouted|is|was|are|were|this|follows)"
+    r"|[说道问答称想是]|表示|认为|如下)$"
+)
+_PARTICLES = frozenset(
+    ("de", "del", "da", "di", "van", "von", "der", "la", "le", "al", "bin", "and", "of", "the")
+)
+_MOST_WORDS = 5
+_MOST_HAN_CHARACTERS = 10
+
+
+class SpeakerLine(NamedTuple):
+    name: str
+    text: str
+    details: dict[str, str]
+    """Any of `time`, `until` and `note`, as written."""
+
+    @property
+    def is_capitalised(self) -> bool:
+        """Looks like a name by itself: `Dr. Lee` or `SPEAKER 2`, but not `One more thing`."""
+        first, *rest = self.name.split()
+        return not first[0].islower() and all(not word[0].islower() or word in _PARTICLES for word in rest)
+
+
+def parse_stamp_line(line: str) -> dict[str, str] | None:
+    """The times of a line that holds nothing else."""
+    match = _LEADING_STAMP.fullmatch(line.strip())
+    return _details(match) if match else None
+
+
+def parse_speaker_line(line: str) -> SpeakerLine | None:
+    if ":" not in line and "：" not in line:
+        return None
+    line, details = line.strip().lstrip("\u200e"), {}
+    if mark := _LIST_MARK.match(line):
+        line = line[mark.end() :]
+    if stamp := _LEADING_STAMP.match(line):
+        line, details = line[stamp.end() :], _details(stamp)
+    if match := _NAME_AND_COLON.match(line):
+        text = line[match.end() :].strip()
+    elif match := _NAME_AND_STAMP.fullmatch(line):
+        text = ""
+    else:
+        return None
+    details |= _details(match)
+    if stamp := _LEADING_STAMP.fullmatch(details.get("note", "")):
+        del details["note"]
+        details |= _details(stamp)
+    found = SpeakerLine(match["name"].strip(), text, details)
+    # Without a colon only capitals tell `Ana  0:15` from `we met at 10:15`.
+    if match.re is _NAME_AND_STAMP and not found.is_capitalised:
+        return None
+    return found if _could_be_name(found.name, has_time="time" in details) else None
+
+
+def _details(match: re.Match[str]) -> dict[str, str]:
+    return {key: value for key, value in match.groupdict().items() if value and key != "name"}
+
+
+def _could_be_name(name: str, has_time: bool) -> bool:
+    folded = canonical(name).lower()
+    words = folded.split()
+    if not words or len(words) > _MOST_WORDS or name.startswith("#"):
+        return False
+    if has_time:
+        return True
+    if has_han(name) and len(name) > _MOST_HAN_CHARACTERS:
+        return False
+    is_heading = words[0] in _HEADINGS and all(word.isdigit() for word in words[1:])
+    ends_sentence = any(len(word) > 5 and word.endswith(".") for word in words)
+    has_letter = any(unicodedata.category(character)[0] == "L" for character in folded)
+    return has_letter and not (is_heading or ends_sentence or _NARRATION.search(folded))
