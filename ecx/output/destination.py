@@ -13,9 +13,13 @@ from typing import TextIO
 from data_pipelines.errors import UserError
 
 
+def is_standard_output(output: str | None) -> bool:
+    return output in (None, "", "-")
+
+
 def open_destination(output: str | None, inputs: Sequence[str] = ()) -> AbstractContextManager[TextIO]:
     """A UTF-8 stream to `output`, or to standard output for None or "-"."""
-    if output is None or output == "-":
+    if output is None or is_standard_output(output):
         return _standard_output()
     _refuse_inputs(Path(output), inputs)
     return _file(Path(output))
@@ -47,6 +51,7 @@ def _standard_output() -> Iterator[TextIO]:
 
 @contextmanager
 def _file(output: Path) -> Iterator[TextIO]:
+    is_open = False
     try:
         if output.exists() and not output.is_file():
             # A device or a named pipe is written to, not replaced.
@@ -60,11 +65,16 @@ def _file(output: Path) -> Iterator[TextIO]:
             with _open(partial, "x") as stream:
                 if target.exists():
                     shutil.copymode(target, partial)
+                is_open = True
                 yield stream
+                is_open = False
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
+        # Documents are made while the file is open, and may fail on files of their own.
+        if is_open and error.filename is not None:
+            raise
         raise UserError(f"{output}: cannot be written: {error.strerror or error}.") from error
 
 
