@@ -9,6 +9,7 @@ from data_pipelines.corpora.formats.emorynlp import parse_emorynlp
 from data_pipelines.corpora.formats.numbered import parse_clauses, parse_ecf
 from data_pipelines.corpora.formats.reccon import parse_reccon
 from data_pipelines.corpora.formats.semeval import parse_semeval
+from data_pipelines.corpora.hief import hief
 from data_pipelines.records import NEUTRAL
 from data_pipelines.splits import FOLDS, Splits, carve_dev
 
@@ -43,4 +44,5 @@ CATALOG = {
     "meld": Entry(lambda _: releases.meld()),
     "emorynlp": Entry(_published("emorynlp/EMORY_{split}.txt", parse_emorynlp)),
     "dailydialog": Entry(lambda _: releases.dailydialog(), ignored_label=NEUTRAL),
+    "hief": Entry(lambda _: hief()),
 }
