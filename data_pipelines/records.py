@@ -1,6 +1,5 @@
 """The record that goes into and comes out of every model."""
 
-import math
 import os
 import reprlib
 import unicodedata
@@ -15,6 +14,7 @@ from data_pipelines.errors import UserError
 
 NEUTRAL = "neutral"
 
+_LARGEST_NUMBER = 1e15
 _UNIT_KEYS = frozenset(
     ("speaker", "text", "audio", "video", "start", "end", "emotion", "causes", "forecast", "scores")
 )
@@ -138,7 +138,7 @@ def unit_from_record(record: Any, place: str, unit_count: int, folder: Path | No
     """Checks one unit of a document that has `unit_count` of them. A bare string is a unit's text."""
     if isinstance(record, str):
         record = {"text": record}
-    elif not isinstance(record, dict | Mapping):
+    elif not isinstance(record, Mapping):
         raise _wrong(place, "a unit", 'an object such as {"text": "Hello."}', record)
     text, scores = record.get("text"), record.get("scores")
     audio, video = _media(record, "audio", place, folder), _media(record, "video", place, folder)
@@ -179,6 +179,9 @@ def _wrong(place: str, what: str, expected: str, found: Any) -> UserError:
 
 
 def _is_integer(value: Any) -> bool:
+    if isinstance(value, float):
+        # pandas and spreadsheets write 2 as 2.0.
+        return value.is_integer()
     return isinstance(value, int | Integral) and not isinstance(value, bool)
 
 
@@ -202,7 +205,7 @@ def _name(record: Mapping[str, Any], key: str, place: str) -> str | None:
     if not isinstance(value, str):
         if not _is_integer(value):
             raise _wrong(place, f'"{key}"', "text or a whole number", value)
-        value = str(value)
+        value = str(int(value))
     limits.check_unit_size(len(value), place)
     _check_characters(value, place)
     return value.strip() or None
@@ -210,7 +213,10 @@ def _name(record: Mapping[str, Any], key: str, place: str) -> str | None:
 
 def _label(record: Mapping[str, Any], key: str, place: str) -> str | None:
     name = _name(record, key, place)
-    return None if name is None else canonical(name).lower() or None
+    if name is None:
+        return None
+    label = unicodedata.normalize("NFKC", canonical(name)).lower()
+    return label.rstrip(".。 ") or label or None
 
 
 def _media(record: Mapping[str, Any], key: str, place: str, folder: Path | None) -> str | None:
@@ -226,7 +232,7 @@ def _seconds(record: Mapping[str, Any], key: str, place: str) -> float | None:
     value = record.get(key)
     if value is None:
         return None
-    if not _is_number(value) or not 0 <= value < 1e15:
+    if not _is_number(value) or not 0 <= value < _LARGEST_NUMBER:
         raise _wrong(place, f'"{key}"', "a number of seconds, 0 or more", value)
     return float(value)
 
@@ -248,6 +254,6 @@ def _causes(value: Any, place: str, unit_count: int) -> tuple[int, ...] | None:
 def _check_scores(scores: Any, place: str) -> None:
     if isinstance(scores, Mapping):
         groups = (score.values() if isinstance(score, Mapping) else (score,) for score in scores.values())
-        if all(_is_number(number) and -math.inf < number < math.inf for group in groups for number in group):
+        if all(_is_number(number) and abs(number) < _LARGEST_NUMBER for group in groups for number in group):
             return
     raise _wrong(place, '"scores"', 'numbers such as {"emotion": {"joy": 0.9}, "is_cause": 0.1}', scores)

@@ -17,7 +17,7 @@ from data_pipelines.records import Document
 
 _ZIP_START = b"PK\x03\x04"
 _OTHER_PROGRAMS_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".odt", ".rtf", ".pdf")
-_PACKED_SUFFIXES = (".html", ".htm", ".xml", ".parquet", ".zip", ".gz")
+_MARKUP_AND_ARCHIVE_SUFFIXES = (".html", ".htm", ".xml", ".parquet", ".zip", ".gz")
 _MEDIA_SUFFIXES = (".wav", ".mp3", ".m4a", ".flac", ".ogg", ".mp4", ".mov", ".mkv", ".webm", ".avi")
 
 
@@ -51,13 +51,12 @@ def _read_bytes(binary: BinaryIO, source: Source) -> Iterator[Document]:
         return
     from data_pipelines.readers.forms import read_text
 
-    encoding = source.options.encoding
-    with decoded(binary, source.name, encoding) as stream:
-        yield from read_text(read_pieces(stream, source.name, encoding), source)
+    with decoded(binary, source.name, source.options.encoding) as stream:
+        yield from read_text(read_pieces(stream, source.name), source)
 
 
 def _refuse_by_suffix(source: Source) -> None:
-    if source.suffix in _OTHER_PROGRAMS_SUFFIXES + _PACKED_SUFFIXES:
+    if source.suffix in _OTHER_PROGRAMS_SUFFIXES + _MARKUP_AND_ARCHIVE_SUFFIXES:
         raise UserError(
             f"{source.name}: ecx does not read {source.suffix} files. Save it as plain text, CSV or xlsx, or "
             "pass --input_format if its name misleads."

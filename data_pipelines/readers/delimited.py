@@ -41,7 +41,11 @@ def find_layout(head: Sequence[str], options: ReadOptions) -> Layout | None:
         for delimiter in _delimiters(options)
         if (found := find_header([_split(line, delimiter) for line in head], options))
     ]
-    return max(layouts, key=lambda layout: (layout.fields_named, -layout.header_index), default=None)
+
+    def rank(layout: Layout) -> tuple[int, bool, int]:
+        return layout.fields_named, layout.delimiter in head[layout.header_index], -layout.header_index
+
+    return max(layouts, key=rank, default=None)
 
 
 def _delimiters(options: ReadOptions) -> str:

@@ -6,13 +6,14 @@ from itertools import chain, islice, repeat
 
 from data_pipelines.errors import UserError
 from data_pipelines.readers import corpus_files
-from data_pipelines.readers.delimited import find_layout, read_delimited
+from data_pipelines.readers.delimited import Layout, find_layout, read_delimited
 from data_pipelines.readers.json_documents import read_json
 from data_pipelines.readers.prose import read_plain_lines, read_prose
 from data_pipelines.readers.source import Source
 from data_pipelines.readers.tables import HEADER_SEARCH_ROWS
 from data_pipelines.readers.text import all_lines, whole_lines
-from data_pipelines.readers.transcript import find_turns, is_transcript, read_transcript
+from data_pipelines.readers.transcript import read_transcript
+from data_pipelines.readers.turn_finding import find_turns, is_transcript
 from data_pipelines.records import Document
 
 _FORM_OF_SUFFIX = {
@@ -65,7 +66,7 @@ def _form_of_content(head: Sequence[str], source: Source) -> str | None:
     if options.text_column or options.delimiter:
         return "csv"
     layout = find_layout(head, options)
-    if layout and (layout.fields_named > 1 or _is_grid(head[layout.header_index :], layout.delimiter)):
+    if layout and _is_table(head, layout):
         return "csv"
     filled = [line for line in head if line.strip()]
     if len(filled) > 1 and all(map(_TABBED_ROW.match, filled)):
@@ -76,9 +77,12 @@ def _form_of_content(head: Sequence[str], source: Source) -> str | None:
     return None
 
 
-def _is_grid(lines: Sequence[str], delimiter: str) -> bool:
-    """Tells `text,score` from a sentence that happens to begin with "Text, "."""
-    return len(lines) > 1 and all(delimiter in line for line in lines[:2]) and f"{delimiter} " not in lines[0]
+def _is_table(head: Sequence[str], layout: Layout) -> bool:
+    """Tells a header from a sentence with "text" or "name" between its commas."""
+    header, *below = head[layout.header_index :]
+    if layout.delimiter == "," and ", " in header:
+        return layout.fields_named > 1 and not "".join(head[: layout.header_index]).strip()
+    return layout.fields_named > 1 or all(layout.delimiter in line for line in (header, *below[:1]))
 
 
 def _read_single_document(lines: list[str], form: str | None, source: Source) -> Document:

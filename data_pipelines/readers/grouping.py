@@ -19,13 +19,13 @@ def group_turns(turns: Iterable[Turn], source: Source) -> Iterator[Document]:
     turns = _without_row_numbers(iter(turns), source)
     finished: set[str] = set()
     group: list[Turn] = []
-    group_key = ""
+    group_key, characters = "", 0
     for turn in turns:
         key = _id_key(turn) or group_key
         if group and key != group_key:
             finished.add(group_key)
             yield make_document(group, source, group[0].get("id"), group[0].place)
-            group = []
+            group, characters = [], 0
         if key in finished:
             raise UserError(
                 f"{turn.place}: {turn.columns['id']} {reprlib.repr(turn.get('id'))} comes again after other "
@@ -33,7 +33,9 @@ def group_turns(turns: Iterable[Turn], source: Source) -> Iterator[Document]:
             )
         group_key = key
         group.append(turn)
+        characters += len(str(turn.get("text")))
         limits.check_unit_count(len(group), turn.place)
+        limits.check_record_size(characters, turn.place)
     if group:
         yield make_document(group, source, group[0].get("id"), group[0].place)
 

@@ -2,21 +2,31 @@
 
 import reprlib
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
 from data_pipelines import limits
 from data_pipelines.errors import UserError
 from data_pipelines.readers import corpus_files
-from data_pipelines.readers.columns import FIELDS, listing, match_columns, name_key
+from data_pipelines.readers.columns import (
+    FIELDS,
+    known_fields,
+    listing,
+    match_columns,
+    name_key,
+    require_chosen,
+)
 from data_pipelines.readers.grouping import group_turns
 from data_pipelines.readers.json_stream import JsonStream
+from data_pipelines.readers.json_turns import json_turn
 from data_pipelines.readers.source import Source
 from data_pipelines.readers.turns import Turn, make_document, without_id
 from data_pipelines.records import Document, from_record
 
+_CONTENT_FIELDS = frozenset(("text", "audio", "video"))
 _TURN_LISTS = ("units", "messages", "turns", "utterances", "clauses", "segments")
 _LISTS_OF_TURNS_OR_DOCUMENTS = ("conversation", "conversations", "dialogue", "dialog", "chat", "transcript")
+_TURNS_TO_SHOW_KEYS = 100
 
 
 def read_json(pieces: Iterable[str], source: Source) -> Iterator[Document]:
@@ -28,7 +38,10 @@ def read_json(pieces: Iterable[str], source: Source) -> Iterator[Document]:
 def _documents(items: Iterable[tuple[str, Any]], source: Source) -> Iterator[Document]:
     for are_turns, run in groupby(items, key=lambda item: _is_turn(item[1], source, item[0])):
         if are_turns:
-            yield from group_turns((_turn(value, source, place) for place, value in run), source)
+            turns = (json_turn(value, source, place) for place, value in run)
+            first = list(islice(turns, _TURNS_TO_SHOW_KEYS if source.options.names_columns else 1))
+            _require_chosen_keys(first, {}, source, first[0].place)
+            yield from group_turns(chain(first, turns), source)
         else:
             for place, value in run:
                 yield from _unpack(value, source, place)
@@ -46,7 +59,7 @@ def _is_turn(value: Any, source: Source, place: str) -> bool:
         return isinstance(value, str)
     if _turns_key(value) is not None:
         return False
-    return not {"text", "audio", "video"}.isdisjoint(match_columns(tuple(value), source.options, place))
+    return not _CONTENT_FIELDS.isdisjoint(match_columns(tuple(value), source.options, place))
 
 
 def _unpack(value: Any, source: Source, place: str) -> Iterator[Document]:
@@ -82,7 +95,7 @@ def _is_plain_record(value: Any, source: Source) -> bool:
     units = value.get("units") if isinstance(value, dict) else None
     if not isinstance(units, list) or source.options.names_columns:
         return False
-    if not all(isinstance(unit, dict) and "text" in unit for unit in units):
+    if not all(isinstance(unit, dict) and not _CONTENT_FIELDS.isdisjoint(unit) for unit in units):
         return False
     return not any(name_key(key) in FIELDS for key in set(value).union(*units) - FIELDS - {"units"})
 
@@ -91,37 +104,25 @@ def _document(turns: Any, rest: dict[str, Any], source: Source, place: str) -> D
     if not isinstance(turns, list):
         raise UserError(f'{place}: "units" must be a list of turns or clauses, not {reprlib.repr(turns)}.')
     limits.check_unit_count(len(turns), place)
-    id_key = match_columns(tuple(rest), source.options, place).get("id")
-    id_key = "id" if "id" in rest and not source.options.id_column else id_key
+    id_key = _id_key(rest, source, place)
     identifier = rest.pop(id_key) if id_key else None
     extra = {f"input_{key}" if key == "id" else key: value for key, value in rest.items()}
-    read = [without_id(_turn(turn, source, f"{place}, unit {index}")) for index, turn in enumerate(turns)]
+    read = [without_id(json_turn(turn, source, f"{place}, unit {index}")) for index, turn in enumerate(turns)]
+    if not source.documents_read:
+        _require_chosen_keys(read, {"id": id_key} if id_key else {}, source, place)
     return make_document(read, source, identifier, place, extra)
 
 
-def _turn(value: Any, source: Source, place: str) -> Turn:
-    if isinstance(value, str):
-        return Turn(place, {"text": value}, {"text": "text"})
-    if not isinstance(value, dict):
-        raise UserError(f'{place}: expected a turn such as {{"text": "Hi."}}, not {reprlib.repr(value)}.')
-    columns = match_columns(tuple(value), source.options, place)
-    if "text" in columns:
-        value = value | _text_of(value, columns["text"])
-    elif "tool_calls" in value:
-        return Turn(place, value | {"text": ""}, {**columns, "text": "text"})
-    elif "audio" not in columns and "video" not in columns:
-        raise UserError(f"{place}: found no text among {listing(value)}. Name its key with --text_column.")
-    return Turn(place, value, columns)
+def _id_key(document: dict[str, Any], source: Source, place: str) -> str | None:
+    if "id" in document and not source.options.id_column:
+        return "id"
+    candidates = tuple(key for key in document if "id" in known_fields([key], source.options))
+    return match_columns(candidates, source.options, place).get("id")
 
 
-def _text_of(turn: dict[str, Any], key: str) -> dict[str, Any]:
-    """A chat message may have no content, or a list of parts. Parts other than text are passed through."""
-    content = turn[key]
-    if content is None and "role" in turn:
-        return {key: ""}
-    if not isinstance(content, list):
-        return {}
-    texts = [part.get("text") if isinstance(part, dict) else part for part in content]
-    others = [part for part, text in zip(content, texts, strict=True) if not isinstance(text, str)]
-    joined = "\n".join(text for text in texts if isinstance(text, str))
-    return {key: joined, "other_parts": others} if others else {key: joined}
+def _require_chosen_keys(turns: list[Turn], columns: dict[str, str], source: Source, place: str) -> None:
+    """JSON has no header, so a misspelled flag is caught by the first turns."""
+    found = columns | {field: name for turn in turns for field, name in turn.columns.items()}
+    require_chosen(
+        found, dict.fromkeys(name for turn in turns for name in turn.values), source.options, place
+    )

@@ -36,10 +36,11 @@ _HEADINGS = frozenset(
 )
 _NARRATION = re.compile(
     r"(?:\b(?:said|says|asked|asks|replied|wrote|thought|added|shouted|is|was|are|were|this|follows)"
-    r"|[说道问答称想是]|表示|认为|如下)$"
+    r"|[说是]|表示|认为|如下|^[他她我].*[道问答称想]|[说问答喊叫笑写]道)$"
 )
+_CHINESE_QUOTATION = re.compile(r".[道问答称想喊][:：] ?[\"“「]")
 _PARTICLES = frozenset(
-    ("de", "del", "da", "di", "van", "von", "der", "la", "le", "al", "bin", "and", "of", "the")
+    ("de", "del", "da", "di", "van", "von", "der", "la", "le", "al", "bin", "and", "of", "in", "the")
 )
 _MOST_WORDS = 5
 _MOST_HAN_CHARACTERS = 10
@@ -83,8 +84,10 @@ def parse_speaker_line(line: str) -> SpeakerLine | None:
         del details["note"]
         details |= _details(stamp)
     found = SpeakerLine(match["name"].strip(), text, details)
-    # Without a colon only capitals tell `Ana  0:15` from `we met at 10:15`.
-    if match.re is _NAME_AND_STAMP and not found.is_capitalised:
+    # Only capitals tell `Ana  0:15` from `we met at 10:15`.
+    if match["time"] and not found.is_capitalised:
+        return None
+    if _CHINESE_QUOTATION.search(line, 0, match.end() + 2):
         return None
     return found if _could_be_name(found.name, has_time="time" in details) else None
 
@@ -96,7 +99,7 @@ def _details(match: re.Match[str]) -> dict[str, str]:
 def _could_be_name(name: str, has_time: bool) -> bool:
     folded = canonical(name).lower()
     words = folded.split()
-    if not words or len(words) > _MOST_WORDS or name.startswith("#"):
+    if not words or len(words) > _MOST_WORDS or not words[0].strip("#"):
         return False
     if has_time:
         return True

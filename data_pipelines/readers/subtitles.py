@@ -12,11 +12,12 @@ import pysubs2
 from data_pipelines import limits
 from data_pipelines.errors import UserError
 from data_pipelines.readers.source import Source
-from data_pipelines.readers.speaker_lines import parse_speaker_line
+from data_pipelines.readers.speaker_lines import SpeakerLine, parse_speaker_line
 from data_pipelines.readers.text import join_wrapped
 from data_pipelines.records import Document, speaker_key
 
 _TIMING = re.compile(r"\s*+\d[\d:.,]*+\s*+-+>")
+_CUE_START = re.compile(r"\d++(?:$|:\d\d)")
 _VTT_NOTE = re.compile(r"WEBVTT|(?:NOTE|STYLE|REGION)(?:\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]{1,100})?[ \t]([^<>]{1,200})>", re.IGNORECASE)
 _STYLE = re.compile(
@@ -65,8 +66,8 @@ def _cues(lines: Sequence[str], name: str) -> list[_Cue]:
         elif not line:
             in_note = False
         elif not (in_note or names_cue):
-            # A cue's number with no times below it: the cue would be merged into the one before.
-            if not cues or (opens_block and line.isdigit()):
+            # A cue with mistyped times would otherwise be merged into the one before.
+            if not cues or (opens_block and _CUE_START.match(line)):
                 raise _timing_error(f"{name}:{index + 1}")
             cues[-1].lines.append(line)
     return cues
@@ -94,12 +95,9 @@ def _voices(cue: _Cue, name_counts: Counter[str]) -> Iterator[dict[str, Any]]:
         mark = _NEW_VOICE_MARK.match(line)
         line = line[mark.end() :] if mark else line
         found = parse_speaker_line(line)
-        if found and "time" not in found.details:
-            opens = mark or not turns
-            returns = name_counts[speaker_key(found.name)] > 1
-            if found.is_capitalised or returns or (opens and " " not in found.name):
-                turns.append(({"speaker": found.name, **found.details}, [found.text]))
-                continue
+        if found and _names_speaker(found, bool(mark or not turns), name_counts):
+            turns.append(({"speaker": found.name, **found.details}, [found.text]))
+            continue
         if mark or not turns:
             turns.append(({}, []))
         turns[-1][1].append(line)
@@ -108,3 +106,14 @@ def _voices(cue: _Cue, name_counts: Counter[str]) -> Iterator[dict[str, Any]]:
     for record, parts in turns:
         if text := join_wrapped(parts):
             yield record | {"text": text}
+
+
+def _names_speaker(found: SpeakerLine, opens_turn: bool, name_counts: Counter[str]) -> bool:
+    if "time" in found.details:
+        return False
+    if name_counts[speaker_key(found.name)] > 1:
+        return True
+    others_are_named = len(name_counts) > 1
+    if found.is_capitalised:
+        return opens_turn or others_are_named
+    return opens_turn and others_are_named and len(found.name.split()) <= 2

@@ -17,14 +17,17 @@ HEADER_SEARCH_ROWS = 30
 
 def find_header(rows: Sequence[list[str]], options: ReadOptions) -> tuple[int, int] | None:
     """How many fields the header names, and its index. The rows above it are a title."""
-    best, widest_above = None, 1
+    best: tuple[int, int] | None = None
+    widest_above, rows_above = 1, 0
     for index, cells in enumerate(rows):
         fields, width = known_fields(cells, options), sum(1 for cell in cells if cell.strip())
         # A lone "text" below full rows is somebody's turn, and would make a title of those rows.
-        plausible = len(fields) > 1 or index == 0 or width > widest_above or width == widest_above == 1
-        if "text" in fields and plausible and (best is None or len(fields) > best[0]):
+        plausible = len(fields) > 1 or width > widest_above or width == widest_above == 1
+        # A title such as "Transcript" may be a column's name too.
+        follows_title = rows_above == widest_above == 1 < width
+        if "text" in fields and plausible and (best is None or len(fields) > best[0] or follows_title):
             best = (len(fields), index)
-        widest_above = max(widest_above, width)
+        widest_above, rows_above = max(widest_above, width), rows_above + bool(width)
     return best
 
 

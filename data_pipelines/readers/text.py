@@ -15,6 +15,7 @@ from data_pipelines.words import HAN
 STANDARD_INPUT = "-"
 
 _PIECE_CHARACTERS = 1 << 20
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _UNSPACED = f"[{HAN}\u3000-\u303f\uff00-\uff65]"
 _UNSPACED_BREAK = re.compile(f"{_UNSPACED}.|.{_UNSPACED}")
 
@@ -52,25 +53,27 @@ def decoded(binary: BinaryIO, name: str, encoding: str | None) -> Iterator[TextI
     try:
         yield stream
     except UnicodeError:
-        raise encoding_error(name, encoding) from None
+        raise _encoding_error(name, encoding) from None
     finally:
         # Standard input has to outlive its wrapper.
         if not stream.closed:
             stream.detach()
 
 
-def encoding_error(name: str, encoding: str | None) -> UserError:
+def _encoding_error(name: str, encoding: str | None) -> UserError:
     return UserError(
         f"{name}: this is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding: "
         "--encoding=cp1252 (Western Windows), --encoding=utf-16 (Windows 'Unicode') or --encoding=gb18030."
     )
 
 
-def read_pieces(stream: TextIO, name: str, encoding: str | None = None) -> Iterator[str]:
+def read_pieces(stream: TextIO, name: str) -> Iterator[str]:
     """The stream's lines with their ends, a very long one in several pieces."""
     while piece := stream.readline(_PIECE_CHARACTERS):
         if "\0" in piece:
-            raise encoding_error(name, encoding)
+            raise UserError(
+                f"{name}: it holds NUL characters, so it is damaged, not text, or needs --encoding=utf-16."
+            )
         # Files joined by `cat` keep each one's byte-order mark.
         yield piece.removeprefix("\ufeff")
 
@@ -95,14 +98,14 @@ def bounded_lines(stream: TextIO, name: str) -> Iterator[str]:
 
 
 def all_lines(lines: Iterable[str], name: str) -> list[str]:
-    """The lines, without their ends, of a file that is one document."""
+    """The lines, without their ends or terminal colours, of a file that is one document."""
     kept: list[str] = []
     size = 0
     for line in lines:
         size += len(line)
         limits.check_record_size(size, name)
         limits.check_line_count(len(kept) + 1, name)
-        kept.append(line.rstrip())
+        kept.append(_TERMINAL_COLOUR.sub("", line).rstrip())
     return kept
 
 

@@ -24,9 +24,9 @@ _LAST_EXCEL_ROW = 1 << 20
 
 
 def read_workbook(binary: BinaryIO, source: Source) -> Iterator[Document]:
-    content = binary.read(limits.MAX_WORKBOOK_BYTES + 1) if not binary.seekable() else None
+    file = binary if binary.seekable() else _in_memory(binary, source.name)
     with _damage_reported(source.name):
-        book = _Workbook(binary if content is None else io.BytesIO(content), source.name)
+        book = _Workbook(file, source.name)
     with closing(book.formulas):
         heads = {title: list(islice(book.rows(title), HEADER_SEARCH_ROWS)) for title in _titles(book, source)}
         cells = {title: [row for _, row in head] for title, head in heads.items()}
@@ -40,6 +40,15 @@ def read_workbook(binary: BinaryIO, source: Source) -> Iterator[Document]:
         [(title, header_index)] = headers.items()
         rows = islice(book.rows(title), header_index, None)
         yield from group_turns(table_turns(next(rows), rows, source.options), source)
+
+
+def _in_memory(pipe: BinaryIO, name: str) -> BinaryIO:
+    """A zip archive is read from its end, which a pipe cannot do."""
+    copy = io.BytesIO()
+    while chunk := pipe.read(io.DEFAULT_BUFFER_SIZE):
+        copy.write(chunk)
+        limits.check_workbook_size(copy.tell(), name)
+    return copy
 
 
 class _Workbook:

@@ -1,7 +1,9 @@
-// Draws the arcs, whose ends depend on how the browser wraps the text. The links beside each emotion say the same without it.
+// Draws the arcs, whose ends depend on how the browser wraps the text.
+// The links beside each emotion say the same without it.
 "use strict";
 
 const FIRST_LINE_MIDDLE = 17;
+const DRAWN_AT_ONCE = 10;
 const pairsOfUnit = new WeakMap();
 
 function findPairs(units) {
@@ -30,14 +32,18 @@ function outline({ cause, emotion }, gutter) {
   return `${start}C${reach} ${from} ${reach} ${to} ${x - 4} ${to}h4m-4 -3.5l4 3.5l-4 3.5`;
 }
 
-function draw(units) {
+function draw(section) {
+  if (section.querySelector(".arcs path")) return;
+  const units = section.querySelector(".units");
   const pairs = findPairs(units);
-  new ResizeObserver(() => {
+  const place = () => {
     const gutter = units.querySelector(".unit").offsetLeft;
     // Every position is read before any path changes, so the page is laid out once.
     const outlines = pairs.map((pair) => outline(pair, gutter));
     pairs.forEach((pair, index) => pair.path.setAttribute("d", outlines[index]));
-  }).observe(units);
+  };
+  place();
+  new ResizeObserver(place).observe(units);
 }
 
 function pick(event, picked) {
@@ -50,12 +56,13 @@ function pick(event, picked) {
 
 addEventListener("mouseover", (event) => pick(event, true));
 addEventListener("mouseout", (event) => pick(event, false));
+addEventListener("beforeprint", () => document.querySelectorAll(".document").forEach(draw));
 addEventListener("DOMContentLoaded", () => {
-  const inSight = new IntersectionObserver((entries) => {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      inSight.unobserve(target);
-      draw(target.querySelector(".units"));
-    }
-  }, { rootMargin: "1000px" });
-  for (const section of document.querySelectorAll(".document")) inSight.observe(section);
+  const sections = Array.from(document.querySelectorAll(".document"));
+  sections.slice(0, DRAWN_AT_ONCE).forEach(draw);
+  const inSight = new IntersectionObserver(
+    (entries) => entries.forEach((entry) => entry.isIntersecting && draw(entry.target)),
+    { rootMargin: "1000px" },
+  );
+  sections.slice(DRAWN_AT_ONCE).forEach((section) => inSight.observe(section));
 });
