@@ -1,0 +1,69 @@
+"""Turns a plan into packed batches. tf.data and NumPy differ only in how the examples are read."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from data_pipelines.examples import Examples
+from data_pipelines.packing import Example
+from data_pipelines.planning import PlannedBatch
+
+Item = TypeVar("Item")
+
+FEEDS = ("tfdata", "numpy")
+
+
+class Feed:
+    def __init__(self, examples: Examples, kind: str = "numpy", own_shards: slice = slice(None)):
+        """This host reads and packs only `own_shards` of each batch."""
+        self._examples = examples
+        self._own_shards = own_shards
+        self._reader = None
+        if kind == "tfdata":
+            from data_pipelines.shards import ShardReader
+
+            self._reader = ShardReader(examples)
+
+    def batches(self, plan: list[PlannedBatch]) -> Iterator[Example]:
+        """Each array's first axis runs over this host's shards."""
+        examples = self._examples
+        for planned, serialised in zip(plan, self._read(plan), strict=True):
+            parsed = map(examples.parse, serialised)
+            packed = [
+                examples.place(shard, planned.shape).pack(
+                    list(itertools.islice(parsed, len(shard))), shard, examples.template
+                )
+                for shard in planned.shards[self._own_shards]
+            ]
+            yield {key: np.stack([shard[key] for shard in packed]) for key in packed[0]}
+
+    def _own(self, planned: PlannedBatch) -> list[int]:
+        return [index for shard in planned.shards[self._own_shards] for index in shard]
+
+    def _read(self, plan: list[PlannedBatch]) -> Iterator[Iterable[bytes]]:
+        if self._reader is None:
+            yield from ([self._examples.serialised[index] for index in self._own(one)] for one in plan)
+            return
+        stride = len(self._examples.blocks)
+        for block, run in itertools.groupby(plan, lambda planned: max(planned.shards, key=len)[0] % stride):
+            yield from self._reader.read(
+                block, [[index // stride for index in self._own(one)] for one in run]
+            )
+
+
+def prefetch(items: Iterable[Item], depth: int = 3) -> Iterator[Item]:
+    """Produces items in a background thread, `depth` ahead of their use."""
+    iterator: Iterator[Any] = iter(items)
+    end = object()
+    thread = ThreadPoolExecutor(1)
+    try:
+        ahead = deque(thread.submit(next, iterator, end) for _ in range(depth))
+        while (item := ahead.popleft().result()) is not end:
+            ahead.append(thread.submit(next, iterator, end))
+            yield item
+    finally:
+        thread.shutdown(cancel_futures=True)

@@ -1,0 +1,40 @@
+"""A list that lives in a temporary file, so that memory does not grow with the corpus."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+_BYTES_IN_MEMORY = 16 << 20
+
+
+class Spool(Generic[Item]):
+    def __init__(self, items: Iterable[Item] = ()):
+        # The file has no name and only this process reads it, so pickle is safe here.
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._offsets = array("q", [0])
+        self._lock = threading.Lock()
+        for item in items:
+            self.append(item)
+
+    def append(self, item: Item) -> None:
+        with self._lock:
+            self._file.seek(self._offsets[-1])
+            self._offsets.append(self._offsets[-1] + self._file.write(pickle.dumps(item)))
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int) -> Item:
+        with self._lock:
+            self._file.seek(self._offsets[index])
+            return pickle.loads(self._file.read(self._offsets[index + 1] - self._offsets[index]))
+
+    def __iter__(self) -> Iterator[Item]:
+        return (self[index] for index in range(len(self)))

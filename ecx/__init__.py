@@ -1,0 +1,37 @@
+"""Who feels what, why, and what they will feel next.
+
+The names below load on first use, so that importing ecx does not import JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from data_pipelines.errors import UserError
+    from data_pipelines.readers import read_documents as read
+    from data_pipelines.readers.options import ReadOptions
+    from ecx.config import Config
+    from ecx.predictor import Predictor, load
+    from ecx.training.crossval import crossval
+    from ecx.training.run import train
+
+__version__ = "0.1.0"
+__all__ = ["Config", "Predictor", "ReadOptions", "UserError", "crossval", "load", "read", "train"]
+
+_HOMES = {
+    "Config": "ecx.config.Config",
+    "Predictor": "ecx.predictor.Predictor",
+    "ReadOptions": "data_pipelines.readers.options.ReadOptions",
+    "UserError": "data_pipelines.errors.UserError",
+    "crossval": "ecx.training.crossval.crossval",
+    "load": "ecx.predictor.load",
+    "read": "data_pipelines.readers.read_documents",
+    "train": "ecx.training.run.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ecx' has no attribute {name!r}")
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(importlib.import_module(module), attribute)

@@ -1,0 +1,3 @@
+from ecx.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""The `ecx` command. Flags are defined here and nowhere else."""

@@ -1,0 +1,104 @@
+"""What each verb does. JAX is imported only once the flags are known to be right."""
+
+import itertools
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl.flags import FlagValues
+
+import ecx
+from data_pipelines.corpora import fold_numbers
+from data_pipelines.errors import UserError
+from data_pipelines.readers import read_documents
+from ecx.cli.flags import config_from, read_options
+from ecx.cli.results import print_results
+from ecx.config import Config
+from ecx.output import FORMATS, write_documents
+
+if TYPE_CHECKING:
+    from ecx.predictor import Predictor
+
+
+def _training_config(values: FlagValues) -> Config:
+    config = config_from(values)
+    config.require("model", "data", "workdir")
+    fold_numbers(config.data)
+    return config
+
+
+def _join_cluster(values: FlagValues) -> bool:
+    """Returns whether this process is the one that prints."""
+    from ecx.training.cluster import join
+
+    return join(values.coordinator, values.processes, values.process_id, values.heartbeat_seconds) == 0
+
+
+def _predictor(values: FlagValues) -> "Predictor":
+    if not values.workdir:
+        raise UserError("--workdir must be given: the work folder of a trained model")
+    return ecx.load(values.workdir, values.encoder)
+
+
+def train(values: FlagValues) -> None:
+    """Trains a model and scores it. The same command again resumes."""
+    config = _training_config(values)
+    prints = _join_cluster(values)
+    metrics = ecx.train(config)
+    if prints:
+        print_results(metrics)
+
+
+def crossval(values: FlagValues) -> None:
+    """Trains every fold with every seed, and gives the mean and the spread."""
+    config = _training_config(values)
+    if not all(fold.isdecimal() for fold in values.folds or ()):
+        raise UserError(f"--folds must be numbers, such as --folds=1,2, not {','.join(values.folds)}")
+    prints = _join_cluster(values)
+    metrics = ecx.crossval(config, [int(fold) for fold in values.folds or ()], values.seeds)
+    if prints:
+        print_results(metrics)
+
+
+def evaluate(values: FlagValues, file: str) -> None:
+    """Scores a trained model on a labelled file."""
+    documents = read_documents(file, read_options(values))
+    first = list(itertools.islice(documents, 1))
+    predictor = _predictor(values)
+    scores = predictor.evaluate(itertools.chain(first, documents))
+    if not scores:
+        raise UserError(f"{file}: has none of the labels that {predictor.config.model} predicts")
+    config = predictor.config
+    print_results(
+        {
+            "model": config.model,
+            "data": file,
+            "selected_on": config.select,
+            "oracle": bool(config.oracle),
+            "test": scores,
+        }
+    )
+
+
+def predict(values: FlagValues, file: str) -> None:
+    """Answers a file, or standard input for '-'."""
+    suffix = Path(values.output or "").suffix.lower().removeprefix(".")
+    by_destination = (
+        suffix if suffix in FORMATS else "table" if not values.output and sys.stdout.isatty() else "jsonl"
+    )
+    documents = read_documents(file, read_options(values))
+    first = list(itertools.islice(documents, 1))
+    answers = _predictor(values).answers(itertools.chain(first, documents))
+    write_documents(
+        answers, values.format or by_destination, values.output, list(filter(None, [file, values.video]))
+    )
+
+
+def prepare(values: FlagValues) -> None:
+    """Fetches and checks a corpus, and writes its shards and cached features."""
+    config = config_from(values)
+    config.require("data")
+    fold_numbers(config.data)
+    from ecx.training.data import prepare
+
+    print(", ".join(f"{split}: {count} documents" for split, count in prepare(config).items()))

@@ -1,0 +1,135 @@
+"""Every setting of a run. Each field is also a flag of the same name."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from data_pipelines.errors import UserError
+from data_pipelines.readers.options import ReadOptions
+from ecx.models import MODELS
+from ecx.settings import checked, model_setting, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    model: str = setting("The model to train.", choices=tuple(MODELS))
+    data: str = setting(
+        "A corpus name, a file, or a folder of train, dev and test files.", changes_results=False
+    )
+    workdir: str = setting("The work folder. The same command again resumes it.", changes_results=False)
+    fold: int | None = setting("Which fold, for a corpus that has folds. Default: the first.", least=1)
+    seed: int = setting("Seeds the weights, the order and the dropout.", 0, least=0, most=2**31 - 1)
+    select: str = setting(
+        "The split that picks the epoch. 'test' is only for comparing with papers that did so.",
+        "validation",
+        choices=("validation", "test"),
+    )
+    precision: str = setting(
+        "The inputs of matrix products. 'auto' is bfloat16 in pretrained encoders, where the hardware gains.",
+        "auto",
+        choices=("auto", "float32", "bfloat16"),
+    )
+    read: ReadOptions = setting("How to read a user's file.", ReadOptions(), changes_results=False)  # noqa: RUF009
+
+    # How the run is carried out.
+    input: str = setting(
+        "The training feed. 'numpy' needs no TensorFlow.",
+        "tfdata",
+        choices=("tfdata", "numpy"),
+        changes_results=False,
+    )
+    checkpoint_seconds: float = setting("The time between checkpoints.", 60.0, least=0, changes_results=False)
+    steps_per_dispatch: int | None = setting(
+        "Steps that run as one program. Default: 1 on a CPU, 8 on an accelerator.",
+        least=1,
+        changes_results=False,
+    )
+    accumulate: int = setting(
+        "Splits each device's share of a batch into this many passes.", 1, least=1, changes_results=False
+    )
+    shard_state: bool = setting(
+        "Spreads weights and optimiser state over the devices.", False, changes_results=False
+    )
+    profile: tuple[int, ...] = setting(
+        "Traces steps FIRST,LAST and prints a summary.", least=1, changes_results=False
+    )
+
+    # Optimisation.
+    epochs: int = model_setting("Epochs of the first stage. Raising it continues a run.", least=1)
+    second_epochs: int = model_setting("Epochs of the second stage; 0 leaves that stage out.", least=0)
+    batch_size: int = model_setting("Documents in a batch on average, over all devices.", least=1)
+    learning_rate: float = model_setting("Adam's peak rate.", least=0)
+    weight_decay: float = model_setting("Decoupled weight decay of the matrices.", least=0)
+    schedule: str = model_setting("'linear' warms up, then falls to zero.", choices=("constant", "linear"))
+    average: float = model_setting(
+        "Decay of the moving average of weights that is kept; 0 is off.", least=0, most=0.9999
+    )
+    dropout: float = model_setting("The dropout rate.", least=0, most=0.95)
+    width: int = model_setting("The size of the hidden states.", least=1)
+    layers: int = model_setting("The number of attention layers.", least=0)
+    heads: int = model_setting("The number of attention heads.", least=1)
+
+    # Text.
+    vectors: str = model_setting("A word2vec or GloVe text file.")
+    encoder: str = model_setting("A BERT, RoBERTa or MiniLM: a hub name (NAME or NAME@REVISION) or a folder.")
+    encoder_layers: tuple[int, ...] = model_setting("The frozen encoder's layers to read; -1 is the last.")
+    tune_layers: int = model_setting(
+        "How many top layers of the encoder to train; -1 is all of it.", least=-1
+    )
+    adapter_rank: int = model_setting("Trains the tuned layers through adapters of this rank.", least=0)
+    encoder_learning_rate: float = model_setting("The rate of the tuned layers.", least=0)
+    prompt: str = model_setting(
+        "What the encoder reads for a unit.", choices=("text", "speaker", "feels", "document")
+    )
+    context: int = model_setting("Earlier turns that are read together with each turn.", least=0)
+
+    # Causes.
+    oracle: bool = model_setting(
+        "The Bound variant: the first task's gold labels are input. It cannot predict."
+    )
+    readout: str = model_setting(
+        "SLSN's pairs: E-net's, C-net's, their intersection or union.", choices=tuple("ECIU")
+    )
+    window: int = model_setting("The largest distance from an emotion to its cause.", least=0)
+    alpha: float = model_setting("The weight of SLSN's E-net against its C-net.", least=0, most=1)
+    beta: float = model_setting(
+        "The weight of SLSN's clause labels against its pair labels.", least=0, most=1
+    )
+    eta: float = model_setting("The weight of a positive clause in SLSN's loss.", least=0)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+        if self.profile is not None and (len(self.profile) != 2 or self.profile[0] > self.profile[1]):
+            raise UserError("--profile must be a first and a last step, such as --profile=10,20")
+        if self.vectors and self.encoder:
+            raise UserError("--vectors and --encoder are two sources of word vectors: give one")
+
+    def require(self, *names: str) -> None:
+        if missing := [f"--{name}" for name in names if not getattr(self, name)]:
+            raise UserError(f"{' and '.join(missing)} must be given")
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
+        """Fills in a model's defaults, and refuses settings that the model would ignore."""
+        for field in dataclasses.fields(self):
+            if (
+                field.metadata.get("of_model")
+                and field.name not in defaults
+                and getattr(self, field.name) is not None
+            ):
+                raise UserError(
+                    f"--{field.name} is not a setting of {self.model}, which has {', '.join(defaults)}"
+                )
+        return dataclasses.replace(
+            self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in dataclasses.asdict(self).items() if value is not None}
+
+    def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
+        """The settings that would make the two runs' results differ."""
+        names = (field.name for field in dataclasses.fields(self) if field.metadata["changes_results"])
+        values = {name: (getattr(self, name), getattr(other, name)) for name in names}
+        return {name: pair for name, pair in values.items() if pair[0] != pair[1]}

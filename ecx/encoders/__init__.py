@@ -1,0 +1,1 @@
+"""Pretrained towers in Flax, loaded from safetensors without PyTorch."""

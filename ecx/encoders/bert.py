@@ -1,0 +1,114 @@
+"""BERT, RoBERTa and MiniLM: one network, with a different origin for positions."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from data_pipelines.errors import UserError
+from ecx.encoders.hub import Params, Pretrained, Tensors
+from ecx.layers.transformer import Block, same_sequence
+
+_BLOCK_NAMES = {
+    "qkv": "attention.self.query attention.self.key attention.self.value",
+    "attention_out": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "expand": "intermediate.dense",
+    "contract": "output.dense",
+    "feed_forward_norm": "output.LayerNorm",
+}
+_FAMILIES = ("bert", "roberta", "xlm-roberta")
+
+
+@dataclass(frozen=True)
+class BertSizes:
+    vocabulary: int
+    positions: int
+    width: int
+    layers: int
+    heads: int
+    hidden: int
+    activation: str
+    epsilon: float
+
+    @classmethod
+    def of(cls, pretrained: Pretrained) -> "BertSizes":
+        config = pretrained.config
+        if (
+            config.get("model_type") not in _FAMILIES
+            or config.get("position_embedding_type", "absolute") != "absolute"
+        ):
+            raise UserError(
+                f"{pretrained.pinned} is a {config.get('model_type')} model; the text encoders that ecx "
+                f"reads are {', '.join(_FAMILIES)} (which covers MiniLM), with absolute positions"
+            )
+        return cls(
+            vocabulary=config["vocab_size"],
+            positions=config["max_position_embeddings"] - _first_position(pretrained),
+            width=config["hidden_size"],
+            layers=config["num_hidden_layers"],
+            heads=config["num_attention_heads"],
+            hidden=config["intermediate_size"],
+            activation=config.get("hidden_act", "gelu"),
+            epsilon=config.get("layer_norm_eps", 1e-12),
+        )
+
+    def block(self, **options: object) -> Block:
+        return Block(self.heads, self.hidden, activation=self.activation, epsilon=self.epsilon, **options)  # type: ignore[arg-type]
+
+
+def _first_position(pretrained: Pretrained) -> int:
+    return 0 if pretrained.config["model_type"] == "bert" else pretrained.config.get("pad_token_id", 1) + 1
+
+
+class Embeddings(nn.Module):
+    sizes: BertSizes
+
+    @nn.compact
+    def __call__(self, ids: jax.Array, positions: jax.Array) -> jax.Array:
+        sizes, initial = self.sizes, nn.initializers.zeros
+        tokens = self.param("tokens", initial, (sizes.vocabulary, sizes.width))
+        places = self.param("positions", initial, (sizes.positions, sizes.width))
+        return nn.LayerNorm(sizes.epsilon, name="norm")(
+            jnp.asarray(tokens)[ids] + jnp.asarray(places)[positions]
+        )
+
+
+class Bert(nn.Module):
+    """The levels from `first` up. Level 0 is the embeddings; level n is the n-th block."""
+
+    sizes: BertSizes
+    first: int = 0
+    dropout: float = 0.0
+    adapter_rank: int = 0
+
+    @nn.compact
+    def __call__(
+        self, inputs: jax.Array, positions: jax.Array, sequence: jax.Array, identity: jax.Array | None = None
+    ) -> jax.Array:
+        """`inputs` are token ids [rows, length], or the states [rows, length, width] below `first`."""
+        states = (
+            inputs.astype(jnp.float32)
+            if self.first
+            else Embeddings(self.sizes, name="level0")(inputs, positions)
+        )
+        for level in range(max(1, self.first), self.sizes.layers + 1):
+            block = self.sizes.block(
+                dropout=self.dropout, adapter_rank=self.adapter_rank, name=f"level{level}"
+            )
+            states = block(states, same_sequence(sequence), identity)
+        return states
+
+
+def read_level(pretrained: Pretrained, level: int) -> Params:
+    tensors = Tensors(pretrained, "embeddings.word_embeddings.weight")
+    if level:
+        return tensors.block(f"encoder.layer.{level - 1}.", _BLOCK_NAMES)
+    positions = tensors["embeddings.position_embeddings.weight"][_first_position(pretrained) :]
+    return {
+        "tokens": tensors["embeddings.word_embeddings.weight"],
+        # Every token has type 0, so that vector folds into the positions.
+        "positions": positions + tensors["embeddings.token_type_embeddings.weight"][0],
+        "norm": tensors.norm("embeddings.LayerNorm"),
+    }

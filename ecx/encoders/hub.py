@@ -1,0 +1,106 @@
+"""Finds a pretrained model's files, in a local folder or on the Hugging Face hub."""
+
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16)
+import numpy as np
+import safetensors
+
+from data_pipelines.errors import UserError
+
+Params = dict[str, Any]
+
+
+class Pretrained:
+    """`name` is a folder, a hub name, or `hub name@revision`."""
+
+    def __init__(self, name: str):
+        self.folder = Path(name).expanduser().absolute() if Path(name).expanduser().is_dir() else None
+        self._repository, _, revision = name.partition("@")
+        self._revision = revision or None
+
+    @functools.cached_property
+    def pinned(self) -> str:
+        """A name that will always find these same weights."""
+        return str(self.folder or f"{self._repository}@{self.file('config.json').parent.name}")
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the weights may have."""
+        status = self.file("model.safetensors").stat() if self.folder else None
+        return f"{self.pinned}:{status.st_size}:{status.st_mtime_ns}" if status else self.pinned
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        return json.loads(self.file("config.json").read_bytes())
+
+    def file(self, name: str) -> Path:
+        if self.folder:
+            if not (self.folder / name).is_file():
+                raise UserError(f"{self.folder}: the encoder's folder has no {name}")
+            return self.folder / name
+        import huggingface_hub
+
+        try:
+            cached = huggingface_hub.try_to_load_from_cache(self._repository, name, revision=self._revision)
+            if isinstance(cached, str):
+                return Path(cached)
+            return Path(huggingface_hub.hf_hub_download(self._repository, name, revision=self._revision))
+        except Exception as error:  # the client raises its HTTP library's errors as well as its own
+            raise UserError(
+                f"{self._repository} is not a folder, and its {name} could not be fetched from the Hugging Face "
+                f"hub ({type(error).__name__}). Without the hub, put the model's config.json, tokenizer.json "
+                "and model.safetensors in a folder and pass that folder as the encoder (--encoder=FOLDER)."
+            ) from error
+
+
+class Tensors:
+    """A checkpoint's tensors, read on demand and rearranged for Flax."""
+
+    def __init__(self, pretrained: Pretrained, landmark: str = ""):
+        """Names are given without whatever prefix (such as `bert.`) comes before `landmark`."""
+        self._path = pretrained.file("model.safetensors")
+        try:
+            self._file = safetensors.safe_open(self._path, framework="numpy")
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{self._path}: not a readable safetensors file ({error})") from error
+        self._names = set(self._file.keys())
+        found = [name.removesuffix(landmark) for name in self._names if landmark and name.endswith(landmark)]
+        self._prefix = min(found, key=len, default="")
+
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._names
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise UserError(f"{self._path}: has no tensor named {self._prefix + name}")
+        return self._file.get_tensor(self._prefix + name).astype(np.float32, copy=False)
+
+    def dense(self, *names: str) -> Params:
+        """Linear layers side by side. One without a bias gets zeros."""
+        weights = [self[f"{name}.weight"] for name in names]
+        biases = [
+            self[f"{name}.bias"] if f"{name}.bias" in self else np.zeros(len(weight), np.float32)
+            for name, weight in zip(names, weights, strict=True)
+        ]
+        return {
+            "kernel": (np.concatenate(weights) if names[1:] else weights[0]).T,
+            "bias": np.concatenate(biases),
+        }
+
+    def norm(self, name: str) -> Params:
+        scale, bias = ("gamma", "beta") if f"{name}.gamma" in self else ("weight", "bias")
+        return {"scale": self[f"{name}.{scale}"], "bias": self[f"{name}.{bias}"]}
+
+    def block(self, prefix: str, names: Mapping[str, str]) -> Params:
+        """The weights of a `Block`. `names` maps its layers to the checkpoint's, separated by spaces."""
+        return {
+            layer: (self.norm if layer.endswith("norm") else self.dense)(
+                *(prefix + one for one in stored.split())
+            )
+            for layer, stored in names.items()
+        }

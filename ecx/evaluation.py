@@ -1,0 +1,68 @@
+"""Checks a split's labels, and scores answers against them."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+
+from data_pipelines.errors import UserError
+from data_pipelines.records import Document
+from ecx.labels import reply_emotions
+from ecx.metrics import Scorer, Scores
+from ecx.models.base import LabelSet, Model
+
+log = logging.getLogger("ecx")
+
+_WANTED = {
+    "pairs": "emotion-cause pairs ('causes' on the units)",
+    "emotions": "emotion labels ('emotion' on the units)",
+    "replies": "a labelled turn that answers another speaker ('speaker' and 'emotion' on the units)",
+}
+
+
+def count_labels(documents: Iterable[Document]) -> LabelSet:
+    emotions: Counter[str] = Counter()
+    replies: Counter[str] = Counter()
+    pairs = 0
+    for document in documents:
+        emotions.update(unit.emotion for unit in document.units if unit.emotion is not None)
+        replies.update(reply for reply in reply_emotions(document) if reply is not None)
+        pairs += len(document.pairs)
+    return LabelSet(dict(sorted(emotions.items())), dict(sorted(replies.items())), pairs)
+
+
+def require_labels(model: Model, labels: LabelSet, place: str) -> None:
+    if not any(getattr(labels, kind) for kind in model.needs):
+        wanted = " or ".join(_WANTED[kind] for kind in model.needs)
+        raise UserError(f"{place}: {model.config.model} needs {wanted}, and there are none")
+
+
+def check_known_labels(model: Model, documents: Iterable[Document], strict: bool = True) -> None:
+    """An unseen label is probably misspelt, unless it is a rare one that a random split put there."""
+    if model.needs == ("pairs",) or not model.labels.emotions:
+        return
+    known = set(model.labels.emotions)
+    for document in documents:
+        for index, unit in enumerate(document.units):
+            if unit.emotion is not None and unit.emotion not in known:
+                message = (
+                    f"{document.place}: unit {index} of document {document.id!r} has the label {unit.emotion!r}, "
+                    f"which the training split never has (it has {', '.join(model.labels.emotions)})"
+                )
+                if strict:
+                    raise UserError(message)
+                log.warning("%s, so it always counts as an error", message)
+                known.add(unit.emotion)
+
+
+def new_scorer(model: Model, ignored_label: str | None = None) -> Scorer:
+    replies = model.labels.replies
+    return Scorer(ignored_label, max(replies, key=replies.__getitem__, default=None))
+
+
+def score(
+    model: Model, gold: Iterable[Document], answers: Iterable[Document], ignored_label: str | None = None
+) -> Scores:
+    scorer = new_scorer(model, ignored_label)
+    for document, answer in zip(gold, answers, strict=True):
+        scorer.add(document, answer)
+    return scorer.scores()

@@ -1,0 +1,60 @@
+"""Runs one stage's network over examples. Validation, testing and prediction all come this way."""
+
+import itertools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from data_pipelines.examples import Examples
+from data_pipelines.feeds import Feed, prefetch
+from data_pipelines.packing import Example
+from data_pipelines.planning import Layout, PlannedBatch
+from ecx.devices import Devices
+from ecx.encoders.hub import Params
+from ecx.models.base import Batch, Outputs, Stage
+from ecx.runtime import compiled
+
+
+class StageRunner:
+    """A stage's network, compiled for the devices, in the shapes that it was trained in."""
+
+    def __init__(self, stage: Stage, layout: Layout, devices: Devices):
+        self.stage, self.layout, self.devices = stage, layout, devices
+        self.constants = devices.put(stage.constants)
+
+        def forward(params: Params, constants: Params, batch: Batch) -> Outputs:
+            outputs = stage.apply(params, constants, jax.tree.map(lambda shards: shards[0], batch))
+            return jax.tree.map(lambda array: array[None], outputs)
+
+        self._forward = compiled(devices.spread(forward, shards_at=2, sharded_result=True))
+
+    def outputs(self, params: Params, examples: Examples) -> Iterator[Example]:
+        """Each example's outputs, in order."""
+        plan = list(self.layout.plan(examples, self.devices.count))
+        batches = prefetch(
+            map(self.stage.finish, Feed(examples, "numpy", self.devices.own_shards()).batches(plan))
+        )
+        launched = (
+            self._forward(params, self.constants, self.devices.put_shards(batch)) for batch in batches
+        )
+        ready: dict[int, Example] = {}
+        due = 0
+        # Each batch is unpacked while the next one runs.
+        for planned, (outputs, _) in zip(
+            plan, itertools.pairwise(itertools.chain(launched, [None])), strict=True
+        ):
+            ready |= self._unpack(examples, planned, self.devices.fetch(outputs))
+            while due in ready:
+                yield ready.pop(due)
+                due += 1
+
+    @staticmethod
+    def _unpack(
+        examples: Examples, planned: PlannedBatch, outputs: dict[str, np.ndarray]
+    ) -> dict[int, Example]:
+        unpacked: dict[int, Example] = {}
+        for device, shard in enumerate(planned.shards):
+            own = {key: array[device] for key, array in outputs.items()}
+            unpacked.update(zip(shard, examples.place(shard, planned.shape).unpack(own), strict=True))
+        return unpacked

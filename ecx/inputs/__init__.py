@@ -1,0 +1,1 @@
+"""What a network reads: documents turned into arrays."""

@@ -1,0 +1,48 @@
+"""The part of a model that turns documents into arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from data_pipelines.packing import Example, Packing
+from data_pipelines.records import Document
+from ecx.encoders.hub import Pretrained
+
+State = dict[str, Any]
+"""Arrays and JSON values."""
+
+
+class Input(ABC):
+    packing: Packing
+    context = 0
+    """How many earlier units a unit's arrays depend on."""
+
+    @abstractmethod
+    def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
+        """One example for each document, of its units from `first` on.
+
+        Only training is `cached`: text that is merely predicted on leaves nothing on disk.
+        """
+
+    def check(self, documents: Iterable[Document]) -> None:  # noqa: B027
+        """Finds bad input before the long work begins."""
+
+    def fit(self, documents: Iterable[Document]) -> None:  # noqa: B027
+        """Learns whatever it needs from the training split."""
+
+    def finish(self, batch: Example) -> Example:
+        """Adds what is too bulky to store in the examples."""
+        return batch
+
+    def forget(self) -> None:  # noqa: B027
+        """Called when no example made so far will be used again."""
+
+    def state(self) -> State:
+        return {}
+
+    def restore(self, state: State) -> None:  # noqa: B027
+        """The inverse of `state`, in place of `fit`."""
+
+    def pretrained(self) -> dict[str, Pretrained]:
+        """The pretrained models in use, by the setting that names each."""
+        return {}

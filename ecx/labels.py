@@ -1,0 +1,64 @@
+"""What a document's labels mean for each task."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from data_pipelines.records import NEUTRAL, Document, Unit, speaker_key
+
+NO_EMOTION = frozenset({NEUTRAL, "neu", "none", "null", "no emotion", "no_emotion"})
+
+
+def emotion_flags(document: Document) -> list[int]:
+    """For each unit: 1 if it expresses an emotion, 0 if not, -1 if it is unlabelled."""
+    return [
+        -1
+        if unit.causes is None and unit.emotion is None
+        else int(bool(unit.causes) or (unit.emotion is not None and unit.emotion not in NO_EMOTION))
+        for unit in document.units
+    ]
+
+
+def cause_flags(document: Document) -> list[int]:
+    """For each unit: 1 if it causes an emotion, 0 if not, -1 if it is unlabelled."""
+    causes = {cause for _, cause in document.pairs}
+    return [
+        1 if index in causes else -1 if unit.causes is None else 0
+        for index, unit in enumerate(document.units)
+    ]
+
+
+def reply_emotions(document: Document) -> list[str | None]:
+    """What each unit should forecast: the next unit's emotion, where another party speaks next."""
+    units = document.units
+    if document.extra.get("window"):
+        return [unit.emotion if unit is units[-1] else None for unit in units[1:]] + [None]
+    return [
+        reply.emotion
+        if unit.speaker and reply.speaker and speaker_key(unit.speaker) != speaker_key(reply.speaker)
+        else None
+        for unit, reply in zip(units, units[1:], strict=False)
+    ] + [None] * bool(units)
+
+
+def answered(unit: Unit, scores: Mapping[str, Any] | None = None, **answers: Any) -> Unit:
+    """The unit with these answers in place of any labels."""
+    return Unit(
+        unit.text,
+        unit.speaker,
+        unit.audio,
+        unit.video,
+        unit.start,
+        unit.end,
+        scores=scores,
+        extra=unit.extra,
+        **answers,
+    )
+
+
+def with_units(document: Document, units: list[Unit]) -> Document:
+    return dataclasses.replace(document, units=tuple(units))
+
+
+def unlabelled(document: Document) -> Document:
+    return with_units(document, [answered(unit) for unit in document.units])

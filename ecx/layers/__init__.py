@@ -1,0 +1,1 @@
+"""Flax building blocks. Each imports on its own."""

@@ -1,0 +1,79 @@
+"""Matrix products whose inputs may be bfloat16 while weights, results and gradients stay float32."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+_product_type = contextvars.ContextVar("product_type", default="float32")
+
+
+@contextlib.contextmanager
+def products_in(dtype: str) -> Iterator[None]:
+    """Sets the input type of the products that are traced inside."""
+    token = _product_type.set(dtype)
+    try:
+        yield
+    finally:
+        _product_type.reset(token)
+
+
+def product_type() -> str:
+    return _product_type.get()
+
+
+def product(left: jax.Array, right: jax.Array, dtype: str) -> jax.Array:
+    return jnp.matmul(left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32)
+
+
+# Left to itself, the backward pass would multiply float32 cotangents and lose the gain.
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _project(rows: jax.Array, kernel: jax.Array, dtype: str) -> jax.Array:
+    return product(rows, kernel, dtype)
+
+
+def _project_forward(rows: jax.Array, kernel: jax.Array, dtype: str) -> tuple[jax.Array, tuple]:
+    return product(rows, kernel, dtype), (rows.astype(dtype), kernel)
+
+
+def _project_backward(dtype: str, saved: tuple, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+    rows, kernel = saved
+    return product(cotangent, kernel.T, dtype), product(rows.T, cotangent, dtype).astype(kernel.dtype)
+
+
+_project.defvjp(_project_forward, _project_backward)
+
+
+def project(inputs: jax.Array, kernel: jax.Array) -> jax.Array:
+    """[..., in] x [in, out], as one flat product."""
+    rows = inputs.reshape(-1, inputs.shape[-1]).astype(jnp.float32)
+    return _project(rows, kernel, product_type()).reshape(*inputs.shape[:-1], kernel.shape[-1])
+
+
+def uniform(limit: float) -> nn.initializers.Initializer:
+    """U(-limit, limit)."""
+    return lambda key, shape, dtype=jnp.float32, *_: jax.random.uniform(key, shape, dtype, -limit, limit)
+
+
+class Dense(nn.Module):
+    features: int
+    use_bias: bool = True
+    kernel_init: nn.initializers.Initializer = nn.initializers.glorot_uniform()
+    adapter_rank: int = 0
+    """If positive, adds a low-rank product that starts at zero (LoRA)."""
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        width = inputs.shape[-1]
+        outputs = project(inputs, self.param("kernel", self.kernel_init, (width, self.features)))
+        if self.adapter_rank:
+            down = self.param("adapter_down", uniform(width**-0.5), (width, self.adapter_rank))
+            up = self.param("adapter_up", nn.initializers.zeros, (self.adapter_rank, self.features))
+            outputs += project(project(inputs, down), up)
+        if self.use_bias:
+            outputs += self.param("bias", nn.initializers.zeros, (self.features,))
+        return outputs

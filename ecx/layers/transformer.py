@@ -1,0 +1,82 @@
+"""The one transformer block behind every pretrained tower and every fusion layer."""
+
+import functools
+from collections.abc import Callable
+
+import einops
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from ecx.layers.dense import Dense
+from ecx.layers.dropout import Dropout
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
+    "gelu_new": jax.nn.gelu,
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
+    "relu": jax.nn.relu,
+}
+"""By their names in Hugging Face configurations."""
+
+_HIDDEN = -1e9
+
+
+def masked_softmax(scores: jax.Array, visible: jax.Array) -> jax.Array:
+    """Over the last axis. A row with nothing visible gives zeros."""
+    return jax.nn.softmax(jnp.where(visible, scores, _HIDDEN), axis=-1) * visible
+
+
+def same_sequence(sequence: jax.Array) -> jax.Array:
+    """[rows, length] to a [rows, length, length] mask that keeps packed sequences apart."""
+    return sequence[..., :, None] == sequence[..., None, :]
+
+
+def attend(
+    queries: jax.Array, keys: jax.Array, values: jax.Array, heads: int, visible: jax.Array | None
+) -> jax.Array:
+    """Arrays are [rows, length, width]; `visible` broadcasts to [rows, queries, keys]."""
+    queries, keys, values = (
+        einops.rearrange(array, "r t (h d) -> r h t d", h=heads) for array in (queries, keys, values)
+    )
+    scores = jnp.einsum("rhqd,rhkd->rhqk", queries * queries.shape[-1] ** -0.5, keys)
+    if visible is not None:
+        scores = jnp.where(visible[:, None], scores, _HIDDEN)
+    mixed = jnp.einsum("rhqk,rhkd->rhqd", jax.nn.softmax(scores, axis=-1), values)
+    return einops.rearrange(mixed, "r h t d -> r t (h d)")
+
+
+class Block(nn.Module):
+    """Self-attention, then a feed-forward layer, each with a residual and a norm before or after."""
+
+    heads: int
+    hidden: int
+    pre_norm: bool = False
+    activation: str = "gelu"
+    epsilon: float = 1e-12
+    dropout: float = 0.0
+    adapter_rank: int = 0
+
+    @nn.compact
+    def __call__(
+        self, states: jax.Array, visible: jax.Array | None = None, identity: jax.Array | None = None
+    ) -> jax.Array:
+        """`states` is [rows, length, width]. Dropout needs `identity`, which is [rows, length]."""
+        width = states.shape[-1]
+        dense = functools.partial(Dense, adapter_rank=self.adapter_rank)
+
+        def attention(inputs: jax.Array) -> jax.Array:
+            queries, keys, values = jnp.split(dense(3 * width, name="qkv")(inputs), 3, axis=-1)
+            return dense(width, name="attention_out")(attend(queries, keys, values, self.heads, visible))
+
+        def feed_forward(inputs: jax.Array) -> jax.Array:
+            hidden = ACTIVATIONS[self.activation](dense(self.hidden, name="expand")(inputs))
+            return dense(width, name="contract")(hidden)
+
+        for name, layer in (("attention", attention), ("feed_forward", feed_forward)):
+            norm = nn.LayerNorm(self.epsilon, name=f"{name}_norm")
+            change = layer(norm(states) if self.pre_norm else states)
+            states += change if identity is None else Dropout(self.dropout)(change, identity)
+            states = states if self.pre_norm else norm(states)
+        return states

@@ -1,0 +1,94 @@
+"""A trained model on disk: `model.json` and `weights.safetensors`. Loading runs no code from either."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from etils import epath
+from flax import traverse_util
+
+from data_pipelines.errors import UserError
+from data_pipelines.planning import Layout
+from ecx import __version__
+from ecx.config import Config
+from ecx.encoders.hub import Params
+from ecx.files import FORMAT_VERSION, read_versioned, replacing, write_bytes, write_json
+from ecx.models import model_class
+from ecx.models.base import LabelSet, Model
+
+_ENCODER_FILES = ("config.json", "tokenizer.json", "preprocessor_config.json", "model.safetensors")
+_PRIVATE_PATHS = ("data", "vectors", "graph", "lexicon", "start_from")
+
+
+class Trained(NamedTuple):
+    model: Model
+    params: Sequence[Params]
+    layouts: Sequence[Layout]
+
+
+def save_model(folder: epath.Path, trained: Trained) -> None:
+    model = trained.model
+    settings = {
+        name: value for name, value in model.config.as_json().items() if name not in ("workdir", "read")
+    }
+    # A model is passed around, and should not tell where its owner keeps files.
+    settings |= {name: Path(settings[name]).name for name in _PRIVATE_PATHS if name in settings}
+    copied = []
+    for one in model.inputs.values():
+        for name, pretrained in one.pretrained().items():
+            settings[name] = name if pretrained.folder else pretrained.pinned
+            if pretrained.folder:
+                copied.append(name)
+                _copy_encoder(pretrained.folder, folder / name)
+    state = {
+        f"{name}/{key}": value for name, one in model.inputs.items() for key, value in one.state().items()
+    }
+    arrays = {f"inputs/{key}": value for key, value in state.items() if isinstance(value, np.ndarray)}
+    for number, params in enumerate(trained.params, 1):
+        arrays |= traverse_util.flatten_dict({f"stage{number}": params}, sep="/")
+    weights = safetensors.numpy.save({key: np.asarray(array, order="C") for key, array in arrays.items()})
+    write_bytes(folder / "weights.safetensors", [weights])
+    description = {
+        "format_version": FORMAT_VERSION,
+        "ecx": __version__,
+        "config": settings,
+        "encoders_in_this_folder": copied,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "labels": dataclasses.asdict(model.labels),
+        "layouts": [dataclasses.asdict(layout) for layout in trained.layouts],
+        "inputs": {key: value for key, value in state.items() if not isinstance(value, np.ndarray)},
+    }
+    write_json(folder / "model.json", description)
+
+
+def _copy_encoder(source: Path, target: epath.Path) -> None:
+    for name in _ENCODER_FILES:
+        if (source / name).exists():
+            with replacing(target / name) as partial:
+                epath.Path(source / name).copy(partial, overwrite=True)
+
+
+def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
+    description = read_versioned(folder / "model.json")
+    try:
+        weights = (folder / "weights.safetensors").read_bytes()
+        if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
+            raise ValueError("weights.safetensors is not the file that model.json describes")
+        arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
+        copied = {name: str(folder / Path(name).name) for name in description["encoders_in_this_folder"]}
+        config = Config(**{**description["config"], **copied, **overrides})
+        kind = model_class(config.model)
+        model = kind(config.with_defaults(kind.defaults), LabelSet(**description["labels"]))
+        values = traverse_util.unflatten_dict(description["inputs"], sep="/")
+        for name, one in model.inputs.items():
+            one.restore(values.get(name, {}) | arrays.get("inputs", {}).get(name, {}))
+        params = [arrays[f"stage{number}"] for number in range(1, len(model.stages) + 1)]
+        return Trained(model, params, [Layout(**layout) for layout in description["layouts"]])
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        raise UserError(f"{folder}: the model is damaged or incomplete ({error})") from error

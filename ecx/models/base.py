@@ -1,0 +1,151 @@
+"""What a model supplies: inputs, targets, and for each stage a network, a loss and a decoder."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import linen as nn
+from flax import traverse_util
+
+from data_pipelines.packing import Example, Packing
+from data_pipelines.records import Document
+from ecx.config import Config
+from ecx.encoders.hub import Params
+from ecx.inputs.base import Input
+from ecx.layers.dense import products_in
+
+Batch = Mapping[str, jax.Array]
+Outputs = dict[str, jax.Array]
+"""Named like a batch's arrays, by the axis that each runs along."""
+Decoder = Callable[[Document, Example], Document]
+
+DEVICES = "devices"
+"""The name of the axis over which a step is spread."""
+
+_UNITS_A_CHUNK = 2048
+
+
+class Term(NamedTuple):
+    """One device's share of a loss. The loss is weight * total / count, each summed over all devices."""
+
+    total: jax.Array
+    count: jax.Array
+    weight: float = 1.0
+
+
+def cross_entropy(
+    logits: jax.Array, labels: jax.Array, weight: float = 1.0, each: jax.Array | float = 1.0
+) -> Term:
+    """A label of -1 adds nothing. `each` weighs the items within the mean."""
+    counted = (labels >= 0) * each
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
+    return Term((losses * counted).sum(), counted.sum(), weight)
+
+
+def merged(*trees: Params) -> Params:
+    """Nested dicts laid over one another."""
+    flat = {path: leaf for tree in trees for path, leaf in traverse_util.flatten_dict(tree).items()}
+    return traverse_util.unflatten_dict(flat)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stage:
+    network: nn.Module
+    """Maps a batch to outputs."""
+    loss: Callable[[Outputs, Batch, Params], dict[str, Term]]
+    decode: Decoder
+    """Writes one document's outputs into it. After the first stage, it holds the earlier answers."""
+    packing: Packing
+    config: Config
+    """Its epochs, batch size and optimiser's settings are this stage's."""
+    select: tuple[str, ...]
+    """The epoch with the best mean of these scores is kept."""
+    clip: float | None = None
+    finish: Callable[[Example], Example] = dict
+    derive: Callable[[Document, Example, Example], Example] | None = None
+    """After the first stage: this stage's example, from the last stage's example and outputs."""
+    initial: Callable[[Sequence[Params]], Params] = lambda earlier_stages: {}  # noqa: E731
+    """Weights that do not start at random."""
+    constants: Params = field(default_factory=dict)
+    """Weights that are neither trained nor saved."""
+    also_report: Mapping[str, Decoder] = field(default_factory=dict)
+    """Other readings of the outputs, scored beside the main one."""
+
+    def apply(self, params: Params, constants: Params, batch: Batch, **options: Any) -> Any:
+        variables = {"params": merged(constants, params), **options.pop("collections", {})}
+        with products_in("bfloat16" if self.config.precision == "bfloat16" else "float32"):
+            return self.network.apply(variables, batch, **options)
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """What the training split says about its labels."""
+
+    emotions: Mapping[str, int]
+    """How often each occurs. Their order is that of a network's classes."""
+    replies: Mapping[str, int]
+    pairs: int
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.emotions)
+
+
+class Model(ABC):
+    defaults: ClassVar[Mapping[str, Any]]
+    """The model's settings. One that is not listed is refused."""
+    needs: ClassVar[tuple[str, ...]]
+    """It can train on a split that has any of these: emotions, pairs, replies."""
+    causal = False
+    """Whether it is blind to later units, and so can stream."""
+
+    def __init__(self, config: Config, labels: LabelSet):
+        self.config = config
+        self.labels = labels
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Mapping[str, Input]: ...
+
+    @property
+    @abstractmethod
+    def stages(self) -> Sequence[Stage]:
+        """Read only once the inputs are fitted or restored."""
+
+    @abstractmethod
+    def targets(self, document: Document) -> Example:
+        """The labels as arrays, with -1 wherever there is none."""
+
+    @functools.cached_property
+    def packing(self) -> Packing:
+        return {"unit": "flat"} | {
+            axis: kind for one in self.inputs.values() for axis, kind in one.packing.items()
+        }
+
+    def finish(self, batch: Example) -> Example:
+        return functools.reduce(lambda so_far, one: one.finish(so_far), self.inputs.values(), batch)
+
+    def examples(self, documents: Iterable[Document], cached: bool) -> Iterator[Example]:
+        for chunk in chunks(documents, _UNITS_A_CHUNK):
+            encoded = [one.encode(chunk, cached) for one in self.inputs.values()]
+            for document, *parts in zip(chunk, *encoded, strict=True):
+                yield functools.reduce(dict.__or__, parts, self.targets(document))
+
+
+def chunks(documents: Iterable[Document], units: int) -> Iterator[list[Document]]:
+    """Runs of whole documents that hold about this many units."""
+    chunk: list[Document] = []
+    count = 0
+    for document in documents:
+        chunk.append(document)
+        count += max(1, len(document.units))
+        if count >= units:
+            yield chunk
+            chunk, count = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,140 @@
+"""A trained model that answers documents."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+
+from data_pipelines.errors import UserError
+from data_pipelines.examples import Examples
+from data_pipelines.readers import read_string
+from data_pipelines.records import Document, from_record, to_record
+from ecx.devices import Devices
+from ecx.evaluation import check_known_labels, new_scorer
+from ecx.files import absolute
+from ecx.inference import StageRunner
+from ecx.labels import unlabelled
+from ecx.metrics import Scorer, Scores
+from ecx.model_folder import Trained, load_model
+from ecx.models.base import chunks
+
+if TYPE_CHECKING:
+    from ecx.streaming import Stream
+
+Record = Mapping[str, Any]
+Documents = str | Record | Document | Iterable[str | Record | Document]
+Observer = Callable[[str, Document, Document], None]
+
+_UNITS_A_CHUNK = 8192
+
+
+def as_documents(given: Documents) -> Iterator[Document]:
+    items = [given] if isinstance(given, str | Mapping | Document) else given
+    for position, item in enumerate(items):
+        if isinstance(item, Document):
+            yield item
+        elif isinstance(item, str):
+            found = read_string(item)
+            if item is not given and len(found) == 1:
+                found = [Document(str(position), found[0].units, found[0].extra, f"document {position}")]
+            yield from found
+        else:
+            yield from_record(item, f"document {position}", str(position), Path.cwd())
+
+
+class Predictor:
+    def __init__(self, trained: Trained, runners: list[StageRunner] | None = None):
+        self.model, self.config = trained.model, trained.model.config
+        if runners is None:
+            devices = Devices(jax.local_devices())
+            runners = [
+                StageRunner(*one, devices) for one in zip(self.model.stages, trained.layouts, strict=True)
+            ]
+        self.runners = runners
+        self.params = [
+            runner.devices.put(params) for runner, params in zip(runners, trained.params, strict=True)
+        ]
+
+    def predict(self, documents: Documents) -> list[dict[str, Any]]:
+        """Records in, records out. A string is read as a transcript or as prose."""
+        return [to_record(answer) for answer in self.answers(as_documents(documents))]
+
+    def answers(self, documents: Iterable[Document]) -> Iterator[Document]:
+        """Answers in input order, holding only a few documents at a time."""
+        if self.config.oracle:
+            raise UserError(
+                "This is a Bound oracle: it reads gold labels, so it can be evaluated but cannot predict"
+            )
+        for chunk in chunks(documents, _UNITS_A_CHUNK):
+            yield from self._answer(chunk)
+
+    def evaluate(self, documents: Documents, ignored_label: str | None = None) -> Scores:
+        """Scores the answers against the documents' own labels."""
+
+        def checked() -> Iterator[Document]:
+            for document in as_documents(documents):
+                check_known_labels(self.model, [document])
+                yield document
+
+        return self.score(checked(), ignored_label)
+
+    def score(
+        self,
+        documents: Iterable[Document],
+        ignored_label: str | None = None,
+        keep: Callable[[Document], None] = lambda answer: None,
+        cached: bool = False,
+    ) -> Scores:
+        main = new_scorer(self.model, ignored_label)
+        others: dict[str, Scorer] = defaultdict(Scorer)
+        for chunk in chunks(documents, _UNITS_A_CHUNK):
+            answers = self._answer(chunk, cached, lambda name, gold, reading: others[name].add(gold, reading))
+            for gold, answer in zip(chunk, answers, strict=True):
+                main.add(gold, answer)
+                keep(answer)
+        readings = {name: scorer.scores() for name, scorer in others.items()}
+        return main.scores() | {
+            name: {key: value for key, value in scores.items() if key.startswith("pair_")}
+            for name, scores in readings.items()
+            if "pair_f1" in scores
+        }
+
+    def stream(self) -> "Stream":
+        """A live conversation, answered one turn at a time."""
+        from ecx.streaming import Stream
+
+        return Stream(self.model, self.params)
+
+    def _answer(
+        self, given: list[Document], cached: bool = False, observe: Observer | None = None
+    ) -> list[Document]:
+        # The labels go before anything reads the documents, so they cannot change an answer.
+        documents = answers = given if self.config.oracle else [unlabelled(document) for document in given]
+        examples, outputs = list(self.model.examples(documents, cached)), []
+        for runner, params in zip(self.runners, self.params, strict=True):
+            stage = runner.stage
+            if stage.derive:
+                examples = list(map(stage.derive, documents, examples, outputs))
+            outputs = list(runner.outputs(params, Examples(examples, stage.packing)))
+            if observe:
+                for name, decode in stage.also_report.items():
+                    for gold, reading in zip(given, map(decode, answers, outputs), strict=True):
+                        observe(name, gold, reading)
+            answers = list(map(stage.decode, answers, outputs))
+        for one in self.model.inputs.values():
+            one.forget()
+        return answers
+
+
+def load(location: str | os.PathLike, encoder: str | None = None) -> Predictor:
+    """Loads a work folder or a model folder. `encoder` is a local copy of the model's text encoder."""
+    folder = absolute(os.fspath(location))
+    for candidate in (folder, folder / "model"):
+        if (candidate / "model.json").exists():
+            return Predictor(load_model(candidate, {"encoder": encoder} if encoder else {}))
+    if (folder / "config.json").exists():
+        raise UserError(f"{location}: its training has not finished. The same training command continues it.")
+    raise UserError(f"{location}: there is no trained model there")

@@ -1,0 +1,1 @@
+"""The one trainer: its step, loop, devices, checkpoints, profiling and cross-validation."""

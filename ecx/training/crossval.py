@@ -1,0 +1,98 @@
+"""Trains every fold with every seed, and sums the runs up."""
+
+import dataclasses
+import json
+import logging
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+from flax import traverse_util
+
+from data_pipelines.corpora import fold_numbers, load_corpus
+from data_pipelines.errors import UserError
+from ecx.config import Config
+from ecx.progress import show_progress
+from ecx.training.data import resolved
+from ecx.training.run import train
+from ecx.training.workdir import WorkFolder
+
+log = logging.getLogger("ecx")
+
+_HEADLINES = ("pair_f1", "uar", "micro_f1", "weighted_f1")
+_COLLAPSED = 0.5
+"""A run has collapsed if its headline score is below this share of the median run's."""
+
+
+def crossval(config: Config, folds: Sequence[int] | None = None, seeds: int = 1) -> dict[str, Any]:
+    """Runs `seeds` seeds from `config.seed` on each fold, each in a work folder inside `config.workdir`."""
+    show_progress(jax.process_index() == 0)
+    config.require("model", "data", "workdir")
+    if config.fold is not None or config.data == "-" or seeds < 1:
+        raise UserError(
+            "crossval takes --folds (not --fold), at least one seed, and a file rather than standard input"
+        )
+    chosen: list[int | None] = list(dict.fromkeys(folds or fold_numbers(config.data))) or [None]
+    for fold in chosen:
+        load_corpus(config.data, fold, config.read)
+    config, folder = dataclasses.replace(resolved(config), fold=None), WorkFolder(config.workdir)
+    runs = {
+        f"fold{fold}-seed{seed}" if fold else f"seed{seed}": (fold, seed)
+        for fold in chosen
+        for seed in range(config.seed, config.seed + seeds)
+    }
+    with folder.locked():
+        folder.check(config, "crossval")
+        folder.record(config, "crossval")
+        results = {}
+        for name, (fold, seed) in runs.items():
+            log.info("run %d of %d: %s", len(results) + 1, len(runs), name)
+            results[name] = train(
+                dataclasses.replace(config, fold=fold, seed=seed, workdir=str(folder.path / name))
+            )
+        metrics = summarise(results)
+        for file in ("predictions.jsonl", "history.jsonl"):
+            folder.write_lines(file, _joined(folder, runs, file))
+        folder.write("metrics.json", metrics)
+    return metrics
+
+
+def _joined(
+    folder: WorkFolder, runs: dict[str, tuple[int | None, int]], file: str
+) -> Iterator[dict[str, Any]]:
+    for name, (fold, seed) in runs.items():
+        with (folder.path / name / file).open("rb") as lines:
+            yield from (json.loads(line) | {"fold": fold, "seed": seed} for line in lines)
+
+
+def summarise(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Each score is averaged over the runs by itself, so the mean F1 is not that of the mean P and R."""
+    first = next(iter(results.values()))
+    flat = [traverse_util.flatten_dict(result["test"]) for result in results.values()]
+    columns = {
+        key: [scores[key] for scores in flat] for key in flat[0] if all(key in scores for scores in flat)
+    }
+    columns = {key: values for key, values in columns.items() if isinstance(values[0], float)}
+    means = {key: statistics.fmean(values) for key, values in columns.items()}
+    spread = {key: statistics.stdev(values) if values[1:] else 0.0 for key, values in columns.items()}
+    collapsed = []
+    for headline in (name for name in _HEADLINES if (name,) in columns):
+        median = statistics.median(columns[headline,])
+        for name, value in zip(results, columns[headline,], strict=True):
+            if value < _COLLAPSED * median or not value:
+                log.warning(
+                    "%s collapsed: its %s is %.1f, against a median of %.1f",
+                    name,
+                    headline,
+                    100 * value,
+                    100 * median,
+                )
+                collapsed.append(name)
+    return {key: first[key] for key in ("model", "data", "selected_on", "oracle", "sees_later_units")} | {
+        "test": traverse_util.unflatten_dict(means),
+        "standard_deviation": traverse_util.unflatten_dict(spread),
+        "collapsed": sorted(set(collapsed)),
+        "training_seconds": round(sum(result["training_seconds"] for result in results.values()), 2),
+        "runs": [{"folder": name} | result for name, result in results.items()],
+    }

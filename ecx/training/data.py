@@ -1,0 +1,117 @@
+"""Reads a corpus, fits a model's inputs to it and encodes its splits."""
+
+import dataclasses
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_pipelines.corpora import fold_numbers, load_corpus
+from data_pipelines.examples import Examples
+from data_pipelines.records import Document
+from data_pipelines.splits import Corpus, shared_texts
+from data_pipelines.spool import Spool
+from ecx.config import Config
+from ecx.evaluation import check_known_labels, count_labels, require_labels
+from ecx.models import model_class
+from ecx.models.base import Model
+from ecx.progress import progress_bar
+
+log = logging.getLogger("ecx")
+
+
+def resolved(config: Config) -> Config:
+    """With the model's defaults and the corpus's first fold filled in."""
+    config.require("model", "data")
+    fold = config.fold or next(iter(fold_numbers(config.data)), None)
+    return dataclasses.replace(config, fold=fold).with_defaults(model_class(config.model).defaults)
+
+
+@dataclass
+class Data:
+    corpus: Corpus
+    train: Spool[Document]
+    dev: Spool[Document]
+    test: Spool[Document]
+    digest: str
+
+    @classmethod
+    def read(cls, config: Config) -> "Data":
+        """Reads each file once, so that every mistake in it shows before any work is done."""
+        corpus = load_corpus(config.data, config.fold, config.read)
+        digest = hashlib.sha256()
+
+        def hashed(documents: Iterable[Document]) -> Iterator[Document]:
+            for document in documents:
+                # Media count by name, so that a corpus can be moved.
+                units = [
+                    (
+                        u.text,
+                        u.speaker,
+                        u.emotion,
+                        u.causes,
+                        u.start,
+                        u.end,
+                        [Path(m).name for m in (u.audio, u.video) if m],
+                    )
+                    for u in document.units
+                ]
+                digest.update(ascii((document.id, units)).encode())
+                yield document
+            digest.update(b"end of split")
+
+        train, dev, test = (Spool(hashed(split)) for split in (corpus.train, corpus.dev, corpus.test))
+        log.info(
+            "%s: %d training, %d validation and %d test documents",
+            corpus.name,
+            len(train),
+            len(dev),
+            len(test),
+        )
+        corpus = dataclasses.replace(corpus, train=train, dev=dev, test=test)
+        for split, ids in shared_texts(corpus).items():
+            if ids:
+                shown = ", ".join(map(repr, ids[:5])) + (", ..." if ids[5:] else "")
+                log.warning(
+                    "the text of %d %s documents is also in the training split: %s", len(ids), split, shown
+                )
+        return cls(corpus, train, dev, test, digest.hexdigest())
+
+    def checked_model(self, config: Config) -> Model:
+        """An unfitted model, once the splits are known to have the labels that it needs."""
+        model = model_class(config.model)(config, count_labels(self.train))
+        require_labels(model, model.labels, f"{self.corpus.name} (training split)")
+        for split in (self.dev, self.test):
+            check_known_labels(model, split, strict=config.fold is None)
+        for one in model.inputs.values():
+            one.check(document for split in (self.train, self.dev, self.test) for document in split)
+        return model
+
+
+def encode(model: Model, documents: Spool[Document]) -> Examples:
+    with progress_bar("encoding", len(documents)) as show:
+
+        def counted() -> Iterator:
+            for done, example in enumerate(model.examples(documents, cached=True), 1):
+                show(done)
+                yield example
+
+        return Examples(counted(), model.packing)
+
+
+def prepare(config: Config) -> dict[str, int]:
+    """Does ahead of time what training would begin with, and returns the splits' sizes."""
+    data = Data.read(config)
+    if config.model is None:
+        config = dataclasses.replace(config, model="inter_ec" if count_labels(data.train).pairs else "txl")
+        log.info("preparing for %s; --model chooses another", config.model)
+    model = data.checked_model(resolved(config))
+    for one in model.inputs.values():
+        one.fit(data.train)
+    train, dev, test = (encode(model, split) for split in (data.train, data.dev, data.test))
+    if config.input == "tfdata":
+        from data_pipelines.shards import write_shards
+
+        log.info("shards are in %s", write_shards(train).folder)
+    return {"train": len(train), "dev": len(dev), "test": len(test)}

@@ -1,0 +1,53 @@
+"""Each epoch's record, as `history.jsonl` and as TensorBoard scalars."""
+
+import os
+from typing import Any
+
+import tensorboardX
+from flax import traverse_util
+
+from ecx.training.workdir import WorkFolder
+
+Epoch = dict[str, Any]
+
+
+class History:
+    def __init__(self, folder: WorkFolder):
+        self._folder = folder
+        self._stages: dict[int, list[Epoch]] = {}
+        self._scalars: tensorboardX.SummaryWriter | None = None
+
+    @property
+    def epochs(self) -> list[Epoch]:
+        return [epoch for stage in self._stages.values() for epoch in stage]
+
+    def update(self, stage: int, epochs: list[Epoch]) -> None:
+        """Takes all of a stage's epochs so far. They come from its checkpoint, so a resumed run repeats none."""
+        new = epochs[len(self._stages.get(stage, ())) :]
+        self._stages[stage] = list(epochs)
+        self._folder.write_lines("history.jsonl", self.epochs)
+        if self._folder.writes:
+            self._write_scalars(new)
+
+    def seconds(self) -> float:
+        return round(sum(epoch["seconds"] for epoch in self.epochs), 2)
+
+    def scores(self, epoch: int, split: str) -> dict[str, float]:
+        """Of this epoch of the last stage."""
+        return self._stages[max(self._stages)][epoch - 1][split]
+
+    def close(self) -> None:
+        if self._scalars:
+            self._scalars.close()
+
+    def _write_scalars(self, epochs: list[Epoch]) -> None:
+        if self._scalars is None:
+            folder = self._folder.path / "tensorboard"
+            for earlier in list(folder.glob("events.out.tfevents.*")):
+                earlier.unlink()
+            self._scalars = tensorboardX.SummaryWriter(os.fspath(folder))
+        for epoch in epochs:
+            for name, value in traverse_util.flatten_dict(epoch, sep="/").items():
+                if name not in ("stage", "epoch"):
+                    self._scalars.add_scalar(f"stage{epoch['stage']}/{name}", value, epoch["epoch"])
+        self._scalars.flush()

@@ -1,0 +1,117 @@
+"""Traces chosen steps for XProf and Perfetto, and sums the trace up in words."""
+
+import logging
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from ecx.training.stepper import Dispatch
+
+log = logging.getLogger("ecx")
+
+_COMPILATION_EVENT = "/jax/core/compile/backend_compile_duration"
+_SHOWN = 12
+
+
+class CompilationCounter:
+    """Counts programs that are compiled or loaded from the compilation cache."""
+
+    def __init__(self) -> None:
+        self.count, self.seconds = 0, 0.0
+
+    def __enter__(self) -> "CompilationCounter":
+        jax.monitoring.register_event_duration_secs_listener(self._listen)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        jax.monitoring.unregister_event_duration_listener(self._listen)
+
+    def _listen(self, event: str, duration_secs: float, **_: Any) -> None:
+        if event == _COMPILATION_EVENT:
+            self.count, self.seconds = self.count + 1, self.seconds + duration_secs
+
+
+def costliest_operations(trace: Path) -> Counter[str]:
+    """Seconds in each kind of operation. Time in nested operations is taken off their parent's."""
+    seconds: dict[str, float] = {}
+    for plane in jax.profiler.ProfileData.from_file(str(trace)).planes:
+        for line in plane.lines:
+            open_events: list[tuple[float, str]] = []
+            operations = (event for event in line.events if any(name == "hlo_op" for name, _ in event.stats))
+            for event in sorted(operations, key=lambda event: (event.start_ns, -event.duration_ns)):
+                open_events = [(end, name) for end, name in open_events if end > event.start_ns]
+                kind = re.sub(r"\.(\d+|clone)", "", event.name)
+                seconds[kind] = seconds.get(kind, 0) + event.duration_ns / 1e9
+                if open_events:
+                    seconds[open_events[-1][1]] -= event.duration_ns / 1e9
+                open_events.append((event.start_ns + event.duration_ns, kind))
+    return Counter(seconds)
+
+
+class Profiler:
+    def __init__(self, steps: tuple[int, ...] | None, folder: str):
+        """`steps` are the first and the last to trace, counted from where this run starts."""
+        self._steps, self._folder = steps, folder
+        self.summary: dict[str, Any] = {}
+
+    def watch(self, dispatches: Iterable[Dispatch], state: Callable[[], Any]) -> Iterator[Dispatch]:
+        """Passes the dispatches through, tracing what is done with the chosen ones."""
+        remaining, done = iter(dispatches), 0
+        if self._steps and not self.summary:
+            first, last = self._steps
+            while done + 1 < first and (dispatch := next(remaining, None)):
+                done += len(dispatch.rates)
+                yield dispatch
+            jax.block_until_ready(state())
+            options = jax.profiler.ProfileOptions()
+            options.python_tracer_level = 0
+            traced_from, waited = done, 0.0
+            with jax.profiler.trace(self._folder, create_perfetto_trace=True, profiler_options=options):
+                started = time.perf_counter()
+                while done < last:
+                    asked = time.perf_counter()
+                    with jax.profiler.TraceAnnotation("wait for input"):
+                        dispatch = next(remaining, None)
+                    waited += time.perf_counter() - asked
+                    if dispatch is None:
+                        break
+                    with jax.profiler.StepTraceAnnotation("train", step_num=done + 1):
+                        yield dispatch
+                    done += len(dispatch.rates)
+                jax.block_until_ready(state())
+                elapsed = time.perf_counter() - started
+            if done > traced_from:
+                self._summarise(done - traced_from, elapsed, waited)
+        yield from remaining
+
+    def report(self, compilations: CompilationCounter) -> None:
+        if not self._steps:
+            return
+        if not self.summary:
+            log.warning("nothing was profiled: no stage had %d steps left to run", self._steps[0])
+            return
+        summary = self.summary
+        summary |= {"compilations": compilations.count, "compile_seconds": compilations.seconds}
+        lines = [
+            f"profile of {summary['steps']} steps, {1000 * summary['step_seconds']:.1f} ms each, in {self._folder}"
+        ]
+        lines += [f"  {share:6.1%}  {name}" for name, share in summary["operations"].items()]
+        lines.append(f"waiting for input: {summary['input_wait']:.1%} of the time")
+        lines.append(f"compilations in this run: {compilations.count} ({compilations.seconds:.1f} s)")
+        log.info("\n".join(lines))
+
+    def _summarise(self, steps: int, elapsed: float, waited: float) -> None:
+        traces = sorted(Path(self._folder).glob("plugins/profile/*/*.xplane.pb"))
+        operations = costliest_operations(traces[-1]) if traces else Counter()
+        shares = {name: seconds / operations.total() for name, seconds in operations.most_common(_SHOWN)}
+        self.summary = {
+            "steps": steps,
+            "step_seconds": elapsed / steps,
+            "input_wait": waited / elapsed,
+            "operations": shares,
+        }

@@ -1,0 +1,136 @@
+"""One training run, from a corpus to a scored model in a work folder."""
+
+import contextlib
+import functools
+import logging
+import threading
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+
+from data_pipelines.examples import Examples
+from data_pipelines.planning import Layout
+from data_pipelines.records import Document, to_record
+from data_pipelines.spool import Spool
+from ecx.config import Config
+from ecx.devices import Devices
+from ecx.encoders.hub import Params
+from ecx.evaluation import score
+from ecx.inference import StageRunner
+from ecx.labels import unlabelled
+from ecx.metrics import Scores
+from ecx.model_folder import Trained, save_model
+from ecx.models.base import Model
+from ecx.predictor import Predictor
+from ecx.progress import show_progress
+from ecx.training.checkpoints import Checkpoints
+from ecx.training.data import Data, encode, resolved
+from ecx.training.history import History
+from ecx.training.interruption import stop_requests
+from ecx.training.loop import StageTrainer
+from ecx.training.profiling import CompilationCounter, Profiler
+from ecx.training.workdir import WorkFolder
+
+log = logging.getLogger("ecx")
+
+
+class _Validation(NamedTuple):
+    gold: Iterable[Document]
+    answers: Iterable[Document]
+    """As the earlier stages left them."""
+    examples: Examples
+
+
+def train(config: Config, devices: Devices | None = None) -> dict[str, Any]:
+    """Trains, or continues training, and returns what `metrics.json` holds."""
+    show_progress(jax.process_index() == 0)
+    config.require("model", "data", "workdir")
+    config, folder = resolved(config), WorkFolder(config.workdir)
+    with folder.locked(), CompilationCounter() as compilations:
+        folder.check(config, "train")
+        data = Data.read(config)
+        model = data.checked_model(config)
+        folder.record(config, "train", data.digest)
+        run = _Run(model, data, folder, devices or Devices())
+        with contextlib.closing(run.history):
+            metrics = run.fit_and_test()
+        run.profiler.report(compilations)
+    return metrics
+
+
+class _Run:
+    def __init__(self, model: Model, data: Data, folder: WorkFolder, devices: Devices):
+        self.model, self.data, self.folder, self.devices = model, data, folder, devices
+        self.profiler = Profiler(model.config.profile, str(folder.path / "profile"))
+        self.history = History(folder)
+        self.runners: list[StageRunner] = []
+        self.params: list[Params] = []
+        self.epochs: list[int] = []
+
+    def fit_and_test(self) -> dict[str, Any]:
+        model, data, config = self.model, self.data, self.model.config
+        for one in model.inputs.values():
+            one.fit(data.train)
+        held_out = data.test if config.select == "test" else data.dev
+        examples = encode(model, data.train)
+        validation = _Validation(held_out, Spool(map(unlabelled, held_out)), encode(model, held_out))
+        with stop_requests() as stop:
+            for stage in model.stages:
+                if stage.derive:
+                    examples, validation = self._carry_over(examples, validation)
+                self._fit_stage(examples, validation, stop)
+        trained = Trained(model, self.params, [runner.layout for runner in self.runners])
+        answers: Spool[Document] = Spool()
+        test = Predictor(trained, self.runners).score(
+            data.test, data.corpus.ignored_label, answers.append, cached=True
+        )
+        metrics = {"model": config.model, "data": data.corpus.name, "fold": config.fold, "seed": config.seed}
+        metrics |= {
+            "selected_on": config.select,
+            "oracle": bool(config.oracle),
+            "sees_later_units": not model.causal,
+        }
+        metrics |= {"selected_epochs": self.epochs, "training_seconds": self.history.seconds()}
+        metrics |= {"selection_scores": self.history.scores(self.epochs[-1], config.select), "test": test}
+        if self.folder.writes:
+            save_model(self.folder.path / "model", trained)
+        self.folder.write_lines("predictions.jsonl", map(to_record, answers))
+        self.folder.write("metrics.json", metrics)
+        return metrics
+
+    def _fit_stage(self, examples: Examples, validation: _Validation, stop: threading.Event) -> None:
+        number = len(self.runners) + 1
+        stage = self.model.stages[number - 1]
+        runner = StageRunner(stage, Layout.fit(examples, stage.config.batch_size), self.devices)
+
+        def validate(params: Params) -> Scores:
+            answers = map(stage.decode, validation.answers, runner.outputs(params, validation.examples))
+            return score(self.model, validation.gold, answers, self.data.corpus.ignored_label)
+
+        checkpoints = Checkpoints(self.folder.checkpoints(number))
+        on_history = functools.partial(self.history.update, number)
+        trainer = StageTrainer(runner, examples, validate, checkpoints, on_history, stop, self.profiler)
+        params, progress = trainer.run(self.params, list(self.epochs))
+        self.runners.append(runner)
+        self.params.append(self.devices.fetch(params))
+        self.epochs.append(progress.best_epoch)
+
+    def _carry_over(self, examples: Examples, validation: _Validation) -> tuple[Examples, _Validation]:
+        """Derives the next stage's examples from the outputs of the stage just trained."""
+        runner, params = self.runners[-1], self.devices.put(self.params[-1])
+        stage = self.model.stages[len(self.runners)]
+
+        def derived(documents: Iterable[Document], earlier: Examples) -> Examples:
+            assert stage.derive
+            stored = (earlier[index] for index in range(len(earlier)))
+            return Examples(
+                map(stage.derive, documents, stored, runner.outputs(params, earlier)), stage.packing
+            )
+
+        answers = Spool(
+            map(runner.stage.decode, validation.answers, runner.outputs(params, validation.examples))
+        )
+        return derived(self.data.train, examples), _Validation(
+            validation.gold, answers, derived(validation.gold, validation.examples)
+        )

@@ -1,0 +1,151 @@
+"""The training step: a pure function of one device's shard, with `psum` over a named axis.
+
+`train_step` runs unchanged under `jax.pmap(..., axis_name=DEVICES)`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import traverse_util
+
+from ecx.config import Config
+from ecx.encoders.hub import Params
+from ecx.models.base import DEVICES, Batch, Stage, Term, merged
+from ecx.runtime import compiled
+
+_WARM_UP = 0.06
+
+
+class TrainState(NamedTuple):
+    params: Params
+    optimizer: Any
+    average: Params
+    """The moving average of `params`, or empty if there is none."""
+    step: jax.Array
+    key: jax.Array
+    healthy: jax.Array
+    """False from the first non-finite loss or gradient on. The state then no longer changes."""
+
+    @property
+    def kept(self) -> Params:
+        """The weights that are scored and saved."""
+        return self.average or self.params
+
+
+Losses = dict[str, jax.Array]
+"""For each term, its total and count over all devices."""
+Gradients = Callable[[Params, Params, Batch, jax.Array], tuple[Params, Losses]]
+
+
+def rate_at(config: Config, progress: float) -> float:
+    """The share of the peak rate. It is an argument of the step, so no program depends on the corpus's size."""
+    if config.schedule == "constant":
+        return 1.0
+    return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+def optimizer(stage: Stage) -> optax.GradientTransformation:
+    config = stage.config
+
+    def adam(rate: float) -> optax.GradientTransformation:
+        if not config.weight_decay:
+            return optax.adam(rate)
+        return optax.adamw(
+            rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
+        )
+
+    def groups(params: Params) -> Params:
+        return traverse_util.path_aware_map(
+            lambda path, _: "encoder" if "encoder" in path else "rest", params
+        )
+
+    rates = {"encoder": config.encoder_learning_rate or 0.0, "rest": config.learning_rate}
+    clip = optax.clip_by_global_norm(stage.clip) if stage.clip else optax.identity()
+    return optax.chain(
+        clip, optax.multi_transform({name: adam(rate) for name, rate in rates.items()}, groups)
+    )
+
+
+def initial_state(stage: Stage, batch: Batch, earlier_stages: Sequence[Params] = ()) -> TrainState:
+    """`batch` is one device's shard, and gives only shapes."""
+    constants = traverse_util.flatten_dict(stage.constants).keys()
+
+    def build(key: jax.Array, given: Params, batch: Batch) -> TrainState:
+        weights_key, dropout_key = jax.random.split(key)
+        drawn = traverse_util.flatten_dict(stage.network.init(weights_key, batch)["params"])
+        params = merged(
+            traverse_util.unflatten_dict({k: v for k, v in drawn.items() if k not in constants}), given
+        )
+        average = params if stage.config.average else {}
+        return TrainState(
+            params, optimizer(stage).init(params), average, jnp.int32(0), dropout_key, jnp.bool_(True)
+        )
+
+    key = jax.random.PRNGKey(stage.config.seed)
+    return compiled(build)(jax.random.fold_in(key, len(earlier_stages)), stage.initial(earlier_stages), batch)
+
+
+def gradients(
+    stage: Stage, params: Params, constants: Params, batch: Batch, key: jax.Array
+) -> tuple[Params, Losses]:
+    """The gradient of the whole batch's loss. The first axis of this device's `batch` runs over its passes."""
+
+    def terms_of(params: Params, shard: Batch) -> dict[str, Term]:
+        outputs = stage.apply(params, constants, shard, rngs={"dropout": key})
+        with jax.named_scope("loss"):
+            return stage.loss(outputs, shard, params)
+
+    def counts_of(terms: dict[str, Term]) -> Losses:
+        return {name: jax.lax.stop_gradient(jnp.float32(term.count)) for name, term in terms.items()}
+
+    def share_of_loss(params: Params, shard: Batch, counts: Losses | None) -> tuple[jax.Array, Losses]:
+        terms = terms_of(params, shard)
+        counts = counts or jax.lax.psum(counts_of(terms), DEVICES)
+        shares = [term.weight * term.total / jnp.maximum(counts[name], 1e-9) for name, term in terms.items()]
+        return jnp.stack(shares).sum(), {
+            name: jnp.float32([term.total, term.count]) for name, term in terms.items()
+        }
+
+    def one_pass(shard: Batch, counts: Losses | None = None) -> tuple[Params, Losses]:
+        return jax.grad(share_of_loss, has_aux=True)(params, shard, counts)
+
+    first = jax.tree.map(lambda passes: passes[0], batch)
+    if len(jax.tree.leaves(batch)[0]) == 1:
+        return jax.lax.psum(one_pass(first), DEVICES)
+    # The counts must be known before the first pass. Few depend on the network, so XLA usually drops it here.
+    each = jax.lax.map(lambda shard: counts_of(terms_of(params, shard)), batch)
+    counts = jax.lax.psum(jax.tree.map(jnp.sum, each), DEVICES)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_pass, first, counts))
+    sums, _ = jax.lax.scan(
+        lambda sums, shard: (optax.tree.add(sums, one_pass(shard, counts)), None), zeros, batch
+    )
+    return jax.lax.psum(sums, DEVICES)
+
+
+def train_step(
+    stage: Stage,
+    state: TrainState,
+    constants: Params,
+    batch: Batch,
+    rate: jax.Array,
+    spread: Callable[[Gradients], Gradients] = lambda per_device: per_device,
+) -> tuple[TrainState, Losses]:
+    """`spread` maps the per-device part over the devices, where the caller has not mapped the whole step."""
+    key = jax.random.fold_in(state.key, state.step)
+    grads, losses = spread(lambda *arguments: gradients(stage, *arguments))(
+        state.params, constants, batch, key
+    )
+    with jax.named_scope("optimizer"):
+        updates, optimizer_state = optimizer(stage).update(grads, state.optimizer, state.params)
+        params = optax.tree.add_scale(state.params, rate, updates)
+        average = state.average
+        if average:
+            # The first steps count for more, so that the average soon forgets its random start.
+            decay = jnp.minimum(stage.config.average, (1 + state.step) / (10 + state.step))
+            average = optax.incremental_update(params, average, 1 - decay)
+        healthy = state.healthy & jnp.isfinite(optax.tree.norm((grads, losses)))
+        stepped = TrainState(params, optimizer_state, average, state.step + 1, state.key, healthy)
+        return optax.tree.where(healthy, stepped, state._replace(healthy=healthy)), losses

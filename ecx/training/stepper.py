@@ -1,0 +1,112 @@
+"""Feeds a stage's batches to its compiled step, several at a time and ahead of the device."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from data_pipelines.examples import Examples
+from data_pipelines.feeds import Feed, prefetch
+from data_pipelines.packing import Example
+from ecx.encoders.hub import Params
+from ecx.inference import StageRunner
+from ecx.models.base import Batch
+from ecx.runtime import compiled
+from ecx.training.step import Losses, TrainState, rate_at, train_step
+
+_ACCELERATOR_STEPS = 8
+
+
+class Dispatch(NamedTuple):
+    """Consecutive batches of one shape."""
+
+    batches: Example
+    """Arrays are [steps, shards, ...]."""
+    rates: np.ndarray
+    documents: int
+    epoch: int
+    done: int
+    """How many of the epoch's batches these complete."""
+    total: int
+
+
+class Report(NamedTuple):
+    losses: Losses
+    healthy: jax.Array
+    wishes: jax.Array
+    """What any process asked for with this dispatch. Passed through the program, so that all agree."""
+
+
+class Stepper:
+    def __init__(self, runner: StageRunner, examples: Examples, number: int):
+        """`number` tells the stages of a run apart."""
+        self._runner, self._examples, self._number = runner, examples, number
+        self._stage, self._devices, self._config = runner.stage, runner.devices, runner.stage.config
+        self._feed = Feed(examples, self._config.input, self._devices.own_shards(self._config.accumulate))
+        self._steps = self._config.steps_per_dispatch or (
+            1 if jax.default_backend() == "cpu" else _ACCELERATOR_STEPS
+        )
+        self._program = compiled(self._run, donate_argnums=0)
+
+    def sample(self) -> Example:
+        """One shard, for its shapes."""
+        planned = next(self._runner.layout.plan(self._examples))
+        batch = self._stage.finish(next(Feed(self._examples).batches([planned])))
+        return {key: shards[0] for key, shards in batch.items()}
+
+    def dispatches(self, epoch: int, done: int) -> Iterator[Dispatch]:
+        """From this point of this epoch (counted from 1) to the end of the stage."""
+        later = (
+            self._epoch(one, done if one == epoch else 0) for one in range(epoch, self._config.epochs + 1)
+        )
+        return prefetch(itertools.chain.from_iterable(later))
+
+    def step(
+        self, state: TrainState, dispatch: Dispatch, wishes: tuple[bool, ...] = (False,)
+    ) -> tuple[TrainState, Report]:
+        """Launches the steps and returns without waiting. `state` must not be used again."""
+        own = self._devices.own_shards()
+        flags = np.tile(wishes, (1, own.stop - own.start, 1))
+        batches, flags = self._devices.put_shards((dispatch.batches, flags), axis=1)
+        return self._program(state, self._runner.constants, batches, dispatch.rates, flags)
+
+    def _epoch(self, epoch: int, done: int) -> Iterator[Dispatch]:
+        config = self._config
+        shuffle = (config.seed, self._number, epoch)
+        plan = list(
+            self._runner.layout.plan(self._examples, self._devices.count * config.accumulate, shuffle)
+        )
+        batches = self._feed.batches(plan[done:])
+        while done < len(plan):
+            group = plan[done : done + self._steps]
+            # Either a full group or one step, so that each shape compiles at most twice.
+            if len(group) < self._steps or any(planned.shape != group[0].shape for planned in group):
+                group = group[:1]
+            packed = list(itertools.islice(batches, len(group)))
+            stacked = self._stage.finish(
+                {key: np.stack([batch[key] for batch in packed]) for key in packed[0]}
+            )
+            progress = (epoch - 1 + (done + 0.5 + np.arange(len(group))) / len(plan)) / config.epochs
+            rates = np.array([rate_at(config, each) for each in progress], np.float32)
+            done += len(group)
+            yield Dispatch(stacked, rates, sum(planned.size for planned in group), epoch, done, len(plan))
+
+    def _run(
+        self, state: TrainState, constants: Params, batches: Batch, rates: jax.Array, wishes: jax.Array
+    ) -> tuple[TrainState, Report]:
+        spread = functools.partial(self._devices.spread, shards_at=2)
+
+        def step(state: TrainState, inputs: tuple[Batch, jax.Array]) -> tuple[TrainState, Losses]:
+            return train_step(self._stage, state, constants, *inputs, spread=spread)
+
+        state, losses = jax.lax.scan(step, state, (batches, rates))
+        state = jax.lax.with_sharding_constraint(
+            state, self._devices.shardings(state, self._config.shard_state)
+        )
+        report = Report(
+            jax.tree.map(lambda each: each.sum(axis=0), losses), state.healthy, wishes.any(axis=(0, 1))
+        )
+        return state, jax.lax.with_sharding_constraint(report, self._devices.replicated)
