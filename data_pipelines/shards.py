@@ -12,7 +12,8 @@ import filelock
 from data_pipelines.examples import Examples
 from data_pipelines.folders import cache_folder
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Importing JAX sets this to 1, at which tf.data warns about every pause for compilation.
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import tensorflow as tf

@@ -8,14 +8,14 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ecx.models.base import DEVICES
-from ecx.runtime import compiled, use_compilation_cache
+from ecx.runtime import compiled, configure_process
 
 _SMALLEST_SHARDED = 2**14
 
 
 class Devices:
     def __init__(self, devices: Sequence[Any] | None = None):
-        use_compilation_cache()
+        configure_process()
         chosen = sorted(
             jax.devices() if devices is None else devices, key=lambda device: device.process_index
         )

@@ -20,6 +20,7 @@ from ecx.labels import unlabelled
 from ecx.metrics import Scorer, Scores
 from ecx.model_folder import Trained, load_model
 from ecx.models.base import chunks
+from ecx.runtime import configure_process
 
 if TYPE_CHECKING:
     from ecx.streaming import Stream
@@ -131,6 +132,7 @@ class Predictor:
 
 def load(location: str | os.PathLike, encoder: str | None = None) -> Predictor:
     """Loads a work folder or a model folder. `encoder` is a local copy of the model's text encoder."""
+    configure_process()
     folder = absolute(os.fspath(location))
     for candidate in (folder, folder / "model"):
         if (candidate / "model.json").exists():

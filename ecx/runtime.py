@@ -1,7 +1,10 @@
 """Process-wide JAX settings, and `jit` with the options that suit this backend."""
 
+import ctypes
 import functools
+import importlib.util
 import os
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +12,22 @@ import jax
 
 from data_pipelines.folders import cache_folder
 
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: 1 << 30, _M_MMAP_MAX: 0, _M_ARENA_MAX: 1}
+
 
 @functools.cache
-def use_compilation_cache() -> None:
-    """Keeps compiled programs between runs. JAX_ENABLE_COMPILATION_CACHE=false turns it off."""
+def configure_process() -> None:
+    """Keeps compiled programs between runs, and freed memory between steps.
+
+    Best called before JAX starts its threads, as each thread keeps the malloc arena that it first used.
+    """
+    has_accelerator = any(importlib.util.find_spec(package) for package in ("jax_plugins", "libtpu"))
+    if not has_accelerator and platform.libc_ver()[0] == "glibc":
+        # XLA allocates a program's scratch memory anew for each call. By default glibc would map and
+        # unmap it each time, and the page faults cost a quarter of a step.
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", os.fspath(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

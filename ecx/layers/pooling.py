@@ -41,7 +41,7 @@ class AttentionPooling(nn.Module):
     def __call__(self, values: jax.Array, owner: jax.Array, owners: tuple[int, ...]) -> jax.Array:
         width = values.shape[-1]
         hidden = jnp.tanh(Dense(width, kernel_init=uniform(0.01), name="hidden")(values))
-        scores = (hidden * self.param("query", uniform(0.01), (width,))).sum(axis=-1, keepdims=True)
+        scores = hidden @ self.param("query", uniform(0.01), (width, 1))
         largest = take(max_pool(jax.lax.stop_gradient(scores), owner, owners), owner)
         weights = jnp.exp(jnp.where(owner[..., None] >= 0, scores - largest, 0))
         return weighted_pool(values, weights, owner, owners)

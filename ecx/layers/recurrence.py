@@ -9,6 +9,7 @@ caller halves the weights of the three sigmoid gates.
 import functools
 from typing import NamedTuple
 
+import einops
 import jax
 import jax.numpy as jnp
 
@@ -59,37 +60,38 @@ def _forward(
 def _backward(loop: Loop, saved: tuple, d_outputs: jax.Array) -> tuple:
     squashed, cells, outputs, kernel, carries = saved
     steps, kernel_transposed = len(squashed), jnp.swapaxes(kernel, -1, -2)
+    back = 1 if loop.reverse else -1
 
     def step(count: jax.Array, state: tuple) -> tuple:
-        buffer, d_hidden, d_cell = state
+        # The step's gates travel in the state: reading the buffer before writing it would copy it whole.
+        buffer, squashed_now, d_hidden, d_cell = state
         now = count if loop.reverse else steps - 1 - count
-        # At a lane's first step this index is clamped, and `carried` is zero.
-        before = now + 1 if loop.reverse else now - 1
-        carried, squashed_now = _at(carries, now), _at(buffer, now)
+        carried = _at(carries, now)
         write, forget, candidate, read = _gates(squashed_now)
         d_hidden += _at(d_outputs, now)
         exposed = jnp.tanh(_at(cells, now))
         d_cell += d_hidden * read * (1 - exposed**2)
+        # At a lane's first step `now + back` is clamped, and `carried` is zero.
         d_gates = [
             0.5 * d_cell * candidate,
-            0.5 * d_cell * _at(cells, before) * carried,
+            0.5 * d_cell * _at(cells, now + back) * carried,
             d_cell * write,
             0.5 * d_hidden * exposed,
         ]
         d_projected = jnp.concatenate(d_gates, axis=-1) * (1 - squashed_now**2)
         d_hidden = product(d_projected, kernel_transposed, loop.dtype) * carried
-        return _put(buffer, now, d_projected), d_hidden, d_cell * forget * carried
+        buffer = _put(buffer, now, d_projected)
+        return buffer, _at(buffer, now + back), d_hidden, d_cell * forget * carried
 
     zeros = jnp.zeros_like(cells[0])
-    d_projected = jax.lax.fori_loop(0, steps, step, (squashed, zeros, zeros), unroll=loop.unroll)[0]
-    earlier = jnp.roll(outputs, -1 if loop.reverse else 1, axis=0) * carries
-    d_kernel = jnp.einsum(
-        "t...li,t...lo->...io",
-        earlier.astype(loop.dtype),
-        d_projected.astype(loop.dtype),
-        preferred_element_type=jnp.float32,
+    start = (squashed, squashed[0 if loop.reverse else -1], zeros, zeros)
+    d_projected = jax.lax.fori_loop(0, steps, step, start, unroll=loop.unroll)[0]
+    earlier = jnp.roll(outputs, -back, axis=0) * carries
+    earlier, d_rows = (
+        einops.rearrange(array, "t ... l f -> ... (t l) f") for array in (earlier, d_projected)
     )
-    return d_projected, d_kernel, d_projected.sum(axis=(0, -2))[..., None, :], None
+    d_kernel = product(jnp.swapaxes(earlier, -1, -2), d_rows, loop.dtype)
+    return d_projected, d_kernel, d_rows.sum(axis=-2, keepdims=True), None
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -5,6 +5,7 @@ import ipaddress
 import jax
 
 from data_pipelines.errors import UserError
+from ecx.runtime import configure_process
 
 
 def _is_loopback(host: str) -> bool:
@@ -18,6 +19,7 @@ def join(
     coordinator: str | None, processes: int | None, process_id: int | None, heartbeat_seconds: int = 60
 ) -> int:
     """Must come before any use of a device. Returns this process's number."""
+    configure_process()
     if coordinator is None:
         if processes is not None or process_id is not None:
             raise UserError("--processes and --process_id need --coordinator")

@@ -14,6 +14,7 @@ from data_pipelines.corpora import fold_numbers, load_corpus
 from data_pipelines.errors import UserError
 from ecx.config import Config
 from ecx.progress import show_progress
+from ecx.runtime import configure_process
 from ecx.training.data import resolved
 from ecx.training.run import train
 from ecx.training.workdir import WorkFolder
@@ -27,6 +28,7 @@ _COLLAPSED = 0.5
 
 def crossval(config: Config, folds: Sequence[int] | None = None, seeds: int = 1) -> dict[str, Any]:
     """Runs `seeds` seeds from `config.seed` on each fold, each in a work folder inside `config.workdir`."""
+    configure_process()
     show_progress(jax.process_index() == 0)
     config.require("model", "data", "workdir")
     if config.fold is not None or config.data == "-" or seeds < 1:

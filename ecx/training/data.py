@@ -17,6 +17,7 @@ from ecx.evaluation import check_known_labels, count_labels, require_labels
 from ecx.models import model_class
 from ecx.models.base import Model
 from ecx.progress import progress_bar
+from ecx.runtime import configure_process
 
 log = logging.getLogger("ecx")
 
@@ -102,6 +103,7 @@ def encode(model: Model, documents: Spool[Document]) -> Examples:
 
 def prepare(config: Config) -> dict[str, int]:
     """Does ahead of time what training would begin with, and returns the splits' sizes."""
+    configure_process()
     data = Data.read(config)
     if config.model is None:
         config = dataclasses.replace(config, model="inter_ec" if count_labels(data.train).pairs else "txl")

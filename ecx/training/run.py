@@ -24,6 +24,7 @@ from ecx.model_folder import Trained, save_model
 from ecx.models.base import Model
 from ecx.predictor import Predictor
 from ecx.progress import show_progress
+from ecx.runtime import configure_process
 from ecx.training.checkpoints import Checkpoints
 from ecx.training.data import Data, encode, resolved
 from ecx.training.history import History
@@ -44,6 +45,7 @@ class _Validation(NamedTuple):
 
 def train(config: Config, devices: Devices | None = None) -> dict[str, Any]:
     """Trains, or continues training, and returns what `metrics.json` holds."""
+    configure_process()
     show_progress(jax.process_index() == 0)
     config.require("model", "data", "workdir")
     config, folder = resolved(config), WorkFolder(config.workdir)
