@@ -77,7 +77,7 @@ class Layout:
         for order in orders:
             for members in self._fill(examples, deque(order)):
                 shards = self._deal(examples, members, devices)
-                yield PlannedBatch(shards, self._shape(examples, shards))
+                yield PlannedBatch(shards, self.shape_for(examples, shards))
 
     def _fill(self, examples: Examples, waiting: deque[int]) -> Iterator[list[int]]:
         counts = dict(zip(waiting, examples.counts[list(waiting)].tolist(), strict=True))
@@ -109,7 +109,7 @@ class Layout:
             shards[device].append(members[member])
         return shards
 
-    def _shape(self, examples: Examples, shards: list[list[int]]) -> Shape:
+    def shape_for(self, examples: Examples, shards: list[list[int]]) -> Shape:
         """The usual shape or, for an unusual batch, one of a short ladder of larger ones."""
         lane_length, needed, usual = {}, {}, {}
         for axis, kind in examples.packing.items():

@@ -79,9 +79,7 @@ class Config:
     )
     adapter_rank: int = model_setting("Trains the tuned layers through adapters of this rank.", least=0)
     encoder_learning_rate: float = model_setting("The rate of the tuned layers.", least=0)
-    prompt: str = model_setting(
-        "What the encoder reads for a unit.", choices=("text", "speaker", "feels", "document")
-    )
+    prompt: str = model_setting("What the encoder reads for a unit.", choices=("text", "speaker", "feels"))
     context: int = model_setting("Earlier turns that are read together with each turn.", least=0)
 
     # Causes.
@@ -98,13 +96,46 @@ class Config:
     )
     eta: float = model_setting("The weight of a positive clause in SLSN's loss.", least=0)
 
+    # Conversations.
+    memory: int = model_setting("The earlier turns that each layer or memory holds.", least=0)
+    hops: int = model_setting("CMN's rounds of attention.", least=1)
+    balance: float = model_setting("Weighs a class by its frequency to minus this power.", least=0, most=1)
+    contrastive_weight: float = model_setting(
+        "The anchored losses' share, against cross-entropy.", least=0, most=1
+    )
+    angle_weight: float = model_setting("The weight of spreading the anchors apart.", least=0)
+    temperature: float = model_setting("Divides similarities to anchors and between turns.", least=0.001)
+    knowledge: bool = model_setting("Puts KET's knowledge layer in front of the model.")
+    graph: str = model_setting("ConceptNet's assertions, or triples. Default: 100,000 ConceptNet triples.")
+    lexicon: str = model_setting("NRC-VAD, or the Warriner norms, which are the default.")
+    neighbours: int = model_setting("How many of a word's most confident neighbours are used.", least=0)
+
+    # Media and forecasting.
+    modalities: tuple[str, ...] = model_setting("What is read.", choices=("text", "audio", "video"))
+    audio_encoder: str = model_setting("A Whisper model.")
+    image_encoder: str = model_setting("A SigLIP, CLIP, ViT or ResNet-18.")
+    backbone: str = model_setting(
+        "Trains this from pixels, in place of a frozen image encoder.",
+        choices=("resnet18", "pretrained_resnet18", "i3d"),
+    )
+    views: tuple[str, ...] = model_setting("What is cut from each frame.", choices=("face", "body", "scene"))
+    frames: int = model_setting("Frames taken from each clip.", least=1)
+    clips: tuple[int, ...] = model_setting(
+        "Which clips of a window are read; 3 is the latest.", choices=(1, 2, 3)
+    )
+    intra_fusion: str = model_setting(
+        "Fuses a clip's views and modalities.", choices=("average", "transformer")
+    )
+    inter_fusion: str = model_setting(
+        "Fuses a window's clips.", choices=("average", "transformer", "lstm_transformer")
+    )
+    emotion_weight: float = model_setting("The weight of the current emotion beside the forecast.", least=0)
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
         if self.profile is not None and (len(self.profile) != 2 or self.profile[0] > self.profile[1]):
             raise UserError("--profile must be a first and a last step, such as --profile=10,20")
-        if self.vectors and self.encoder:
-            raise UserError("--vectors and --encoder are two sources of word vectors: give one")
 
     def require(self, *names: str) -> None:
         if missing := [f"--{name}" for name in names if not getattr(self, name)]:

@@ -25,7 +25,7 @@ class StageRunner:
 
         def forward(params: Params, constants: Params, batch: Batch) -> Outputs:
             outputs = stage.apply(params, constants, jax.tree.map(lambda shards: shards[0], batch))
-            return jax.tree.map(lambda array: array[None], outputs)
+            return jax.tree.map(lambda array: array[None], stage.per_item(outputs))
 
         self._forward = compiled(devices.spread(forward, shards_at=2, sharded_result=True))
 

@@ -1,6 +1,7 @@
 """What a document's labels mean for each task."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,7 +38,7 @@ def reply_emotions(document: Document) -> list[str | None]:
         reply.emotion
         if unit.speaker and reply.speaker and speaker_key(unit.speaker) != speaker_key(reply.speaker)
         else None
-        for unit, reply in zip(units, units[1:], strict=False)
+        for unit, reply in itertools.pairwise(units)
     ] + [None] * bool(units)
 
 

@@ -9,6 +9,8 @@ from ecx.labels import NO_EMOTION, cause_flags, emotion_flags, reply_emotions
 
 Scores = dict[str, Any]
 
+_FULL_WINDOW = 3
+
 
 def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
@@ -59,6 +61,11 @@ class Confusion(Counter[tuple[str, str]]):
         return {gold: {predicted: self[gold, predicted] for predicted in labels} for gold in labels}
 
 
+def _forecast_scores(confusions: dict[str, Confusion]) -> Scores:
+    recalls = {name: confusion.recalls() for name, confusion in confusions.items()}
+    return {**recalls.pop("model"), "forecast_baselines": recalls}
+
+
 class Scorer:
     """Scores each task for which there are both labels and answers."""
 
@@ -69,6 +76,7 @@ class Scorer:
         self._emotions = Confusion()
         self._groups: dict[str, Confusion] = defaultdict(Confusion)
         self._forecasts: dict[str, Confusion] = defaultdict(Confusion)
+        self._full_windows: dict[str, Confusion] = defaultdict(Confusion)
 
     def add(self, gold: Document, predicted: Document) -> None:
         if any(unit.causes is not None for unit in predicted.units):
@@ -80,11 +88,13 @@ class Scorer:
                 if isinstance(group, str):
                     self._groups[group][unit.emotion, answer.emotion] += 1
         if any(unit.forecast is not None for unit in predicted.units):
-            for reply, answer in zip(reply_emotions(gold), predicted.units, strict=True):
+            for index, (reply, answer) in enumerate(zip(reply_emotions(gold), predicted.units, strict=True)):
                 guesses = {"model": answer.forecast, "copy": answer.emotion, "majority": self._majority_reply}
                 for name, guess in guesses.items():
                     if reply is not None and guess is not None:
                         self._forecasts[name][reply, guess] += 1
+                        if index >= _FULL_WINDOW - 1:
+                            self._full_windows[name][reply, guess] += 1
 
     def scores(self) -> Scores:
         scores: Scores = {
@@ -104,8 +114,9 @@ class Scorer:
                 for name, group in sorted(self._groups.items())
             }
         if self._forecasts:
-            recalls = {name: confusion.recalls() for name, confusion in self._forecasts.items()}
-            scores |= recalls.pop("model") | {"forecast_baselines": recalls}
+            scores |= _forecast_scores(self._forecasts)
+        if self._full_windows:
+            scores["three_turn_windows"] = _forecast_scores(self._full_windows)
         return scores
 
     def _add_causes(self, gold: Document, predicted: Document) -> None:

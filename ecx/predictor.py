@@ -1,10 +1,11 @@
 """A trained model that answers documents."""
 
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 
@@ -16,20 +17,16 @@ from ecx.devices import Devices
 from ecx.evaluation import check_known_labels, new_scorer
 from ecx.files import absolute
 from ecx.inference import StageRunner
+from ecx.inputs.base import chunks
 from ecx.labels import unlabelled
 from ecx.metrics import Scorer, Scores
 from ecx.model_folder import Trained, load_model
-from ecx.models.base import chunks
 from ecx.runtime import configure_process
-
-if TYPE_CHECKING:
-    from ecx.streaming import Stream
+from ecx.streaming import Stream, Streamer
 
 Record = Mapping[str, Any]
 Documents = str | Record | Document | Iterable[str | Record | Document]
 Observer = Callable[[str, Document, Document], None]
-
-_UNITS_A_CHUNK = 8192
 
 
 def as_documents(given: Documents) -> Iterator[Document]:
@@ -69,7 +66,7 @@ class Predictor:
             raise UserError(
                 "This is a Bound oracle: it reads gold labels, so it can be evaluated but cannot predict"
             )
-        for chunk in chunks(documents, _UNITS_A_CHUNK):
+        for chunk in self._chunks(documents):
             yield from self._answer(chunk)
 
     def evaluate(self, documents: Documents, ignored_label: str | None = None) -> Scores:
@@ -91,7 +88,7 @@ class Predictor:
     ) -> Scores:
         main = new_scorer(self.model, ignored_label)
         others: dict[str, Scorer] = defaultdict(Scorer)
-        for chunk in chunks(documents, _UNITS_A_CHUNK):
+        for chunk in self._chunks(documents):
             answers = self._answer(chunk, cached, lambda name, gold, reading: others[name].add(gold, reading))
             for gold, answer in zip(chunk, answers, strict=True):
                 main.add(gold, answer)
@@ -103,11 +100,16 @@ class Predictor:
             if "pair_f1" in scores
         }
 
-    def stream(self) -> "Stream":
+    def stream(self) -> Stream:
         """A live conversation, answered one turn at a time."""
-        from ecx.streaming import Stream
+        return Stream(self._streamer)
 
-        return Stream(self.model, self.params)
+    @functools.cached_property
+    def _streamer(self) -> Streamer:
+        return Streamer(self.model, self.params)
+
+    def _chunks(self, documents: Iterable[Document]) -> Iterator[list[Document]]:
+        return chunks(documents, min(one.units_a_chunk for one in self.model.inputs.values()))
 
     def _answer(
         self, given: list[Document], cached: bool = False, observe: Observer | None = None

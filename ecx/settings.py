@@ -55,6 +55,8 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
     if not is_tuple:
         return _checked_item(field, kind, value)
     items = value if isinstance(value, list | tuple) else str(value).split(",")
+    if not items:
+        raise UserError(f"--{field.name} must not be empty")
     return tuple(
         _checked_item(field, kind, item.strip() if isinstance(item, str) else item) for item in items
     )

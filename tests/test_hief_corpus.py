@@ -3,12 +3,12 @@
 import shutil
 
 import pytest
-from media_files import lay_out_hief, needs_meld_clips
 
 from data_pipelines.corpora import load_corpus
 from data_pipelines.errors import UserError
 from data_pipelines.media import check_media
 from data_pipelines.records import Unit
+from tests.media_files import lay_out_hief, needs_meld_clips
 
 
 @pytest.fixture

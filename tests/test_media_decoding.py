@@ -6,7 +6,6 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from media_files import MELD_CLIPS, frame_number, needs_meld_clips, tone, write_audio, write_video
 
 from data_pipelines.errors import UserError
 from data_pipelines.media import check_media
@@ -15,6 +14,7 @@ from data_pipelines.media.frames import sample_frames
 from data_pipelines.media.sound import sound_windows
 from data_pipelines.media.views import VIEWS, read_views
 from data_pipelines.records import Unit
+from tests.media_files import MELD_CLIPS, frame_number, needs_meld_clips, tone, write_audio, write_video
 
 
 def numbers(clip, count):

@@ -4,8 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from media_files import tone, write_audio
-from media_models import WORDS, tiny_paired, tiny_vit, tiny_whisper, torch, transformers
 
 from benchmarks.extraction_peer import TorchAudio, TorchImages
 from data_pipelines.errors import UserError
@@ -17,6 +15,8 @@ from ecx.encoders.images import ImageEncoder
 from ecx.encoders.media import AudioFeatures, PairedTextFeatures, is_paired_encoder
 from ecx.encoders.resnet import ResNet18
 from ecx.layers.augment import Augment
+from tests.media_files import tone, write_audio
+from tests.media_models import WORDS, tiny_paired, tiny_vit, tiny_whisper, torch, transformers
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8)
 

@@ -4,13 +4,13 @@ import shutil
 
 import numpy as np
 import pytest
-from media_files import tone, write_audio, write_video
-from media_models import tiny_vit, tiny_whisper
 
 from data_pipelines.errors import UserError
 from data_pipelines.records import Unit
 from ecx.encoders import extraction, media
 from ecx.encoders.media import AudioFeatures, PairedTextFeatures, VideoFeatures
+from tests.media_files import tone, write_audio, write_video
+from tests.media_models import tiny_vit, tiny_whisper
 
 
 @pytest.fixture(autouse=True)

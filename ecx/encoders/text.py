@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -73,6 +74,7 @@ class TextEncoder:
         return [each.ids for each in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
 
     def special(self, *spellings: str) -> int:
+        """The id of a control token, which the families spell differently."""
         for spelling in spellings:
             if (found := self.tokenizer.token_to_id(spelling)) is not None:
                 return found
@@ -97,11 +99,6 @@ class TextEncoder:
         unique = dict(zip(keys, passages, strict=True))
         results = dict(zip(unique, compute(list(unique.values())), strict=True))
         return [results[key]["states"] for key in keys]
-
-    def warm_up(self, levels: Sequence[int]) -> None:
-        """Compiles for a single passage of any length."""
-        for length in _ROW_LENGTHS:
-            self.encode([Passage(np.zeros(min(length, self.longest_passage), np.int32), ((0, 1),))], levels)
 
     def _compute(self, passages: list[Passage], levels: list[int], pooled: bool) -> list[Arrays]:
         results: list[Arrays] = [{} for _ in passages]
@@ -170,3 +167,12 @@ class TextEncoder:
             params = read_level(self.pretrained, level)
             self._levels[level] = frozen_on_device(params, self.dtype) if level else params
         return self._levels[level]
+
+
+_in_use: weakref.WeakValueDictionary[tuple[str, str], TextEncoder] = weakref.WeakValueDictionary()
+
+
+def text_encoder(name: str, precision: str) -> TextEncoder:
+    """Inputs and models that name the same encoder share one copy of its weights."""
+    encoder = TextEncoder(name, precision)
+    return _in_use.setdefault((encoder.pretrained.fingerprint, encoder.dtype), encoder)

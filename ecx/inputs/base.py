@@ -1,7 +1,7 @@
 """The part of a model that turns documents into arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from data_pipelines.packing import Example, Packing
@@ -16,6 +16,8 @@ class Input(ABC):
     packing: Packing
     context = 0
     """How many earlier units a unit's arrays depend on."""
+    units_a_chunk = 1024
+    """About how many units to encode at a time."""
 
     @abstractmethod
     def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
@@ -46,3 +48,17 @@ class Input(ABC):
     def pretrained(self) -> dict[str, Pretrained]:
         """The pretrained models in use, by the setting that names each."""
         return {}
+
+
+def chunks(documents: Iterable[Document], units: int) -> Iterator[list[Document]]:
+    """Runs of whole documents that hold about this many units."""
+    chunk: list[Document] = []
+    count = 0
+    for document in documents:
+        chunk.append(document)
+        count += max(1, len(document.units))
+        if count >= units:
+            yield chunk
+            chunk, count = [], 0
+    if chunk:
+        yield chunk

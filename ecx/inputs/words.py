@@ -12,7 +12,7 @@ from data_pipelines.records import Document
 from data_pipelines.words import split_words
 from ecx.config import Config
 from ecx.encoders.hub import Pretrained
-from ecx.encoders.text import TextEncoder
+from ecx.encoders.text import text_encoder
 from ecx.inputs.base import Input, State
 from ecx.inputs.vectors import Distiller, read_vectors
 
@@ -23,10 +23,13 @@ _MOST_NEW_WORDS = 50_000
 class Words(Input):
     """Gives `word_id`, `word_unit` and, unless vectors are learned, `word_vector`."""
 
+    units_a_chunk = 8192
+
     def __init__(self, config: Config, packing: Packing):
         self.packing = packing
         self._file = config.vectors
-        self._distiller = Distiller(TextEncoder(config.encoder, config.precision)) if config.encoder else None
+        distils = config.encoder and not config.vectors
+        self._distiller = Distiller(text_encoder(config.encoder, config.precision)) if distils else None
         self._frozen = bool(self._file or self._distiller)
         self._ids: dict[str, int] = {}
         self._known = 0

@@ -29,6 +29,11 @@ def mean_pool(values: jax.Array, owner: jax.Array, owners: tuple[int, ...]) -> j
     return weighted_pool(values, jnp.ones(owner.shape), owner, owners)
 
 
+def masked_mean(values: jax.Array, present: jax.Array) -> jax.Array:
+    """[..., items, features] to [..., features], over the items that are present."""
+    return (values * present[..., None]).sum(axis=-2) / jnp.maximum(present.sum(axis=-1, keepdims=True), 1)
+
+
 def max_pool(values: jax.Array, owner: jax.Array, owners: tuple[int, ...]) -> jax.Array:
     largest = jax.ops.segment_max(values.reshape(owner.size, -1), owner.reshape(-1), math.prod(owners))
     return jnp.where(jnp.isneginf(largest), 0, largest).reshape(*owners, -1)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import einops
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
 from ecx.layers.dense import Dense
@@ -26,6 +27,12 @@ _HIDDEN = -1e9
 def masked_softmax(scores: jax.Array, visible: jax.Array) -> jax.Array:
     """Over the last axis. A row with nothing visible gives zeros."""
     return jax.nn.softmax(jnp.where(visible, scores, _HIDDEN), axis=-1) * visible
+
+
+def sinusoids(positions: jax.Array | np.ndarray, width: int) -> jax.Array:
+    """[...] to [..., width]: the sines, then the cosines."""
+    angles = positions[..., None] * 10000.0 ** (-np.arange(0, width, 2, dtype=np.float32) / width)
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)[..., :width]
 
 
 def same_sequence(sequence: jax.Array) -> jax.Array:

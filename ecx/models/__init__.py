@@ -11,6 +11,12 @@ MODELS = {
     "inter_ce": "two_step.InterCE",
     "inter_ec": "two_step.InterEC",
     "slsn": "slsn.Slsn",
+    "cmn": "cmn.Cmn",
+    "txl": "txl.Txl",
+    "eacl": "eacl.Eacl",
+    "ket": "ket.Ket",
+    "hybrid": "hybrid.Hybrid",
+    "hief": "hief.Hief",
 }
 
 

@@ -12,11 +12,11 @@ import optax
 from flax import linen as nn
 from flax import traverse_util
 
-from data_pipelines.packing import Example, Packing
+from data_pipelines.packing import Example, Packing, axis_of
 from data_pipelines.records import Document
 from ecx.config import Config
 from ecx.encoders.hub import Params
-from ecx.inputs.base import Input
+from ecx.inputs.base import Input, chunks
 from ecx.layers.dense import products_in
 
 Batch = Mapping[str, jax.Array]
@@ -26,8 +26,6 @@ Decoder = Callable[[Document, Example], Document]
 
 DEVICES = "devices"
 """The name of the axis over which a step is spread."""
-
-_UNITS_A_CHUNK = 2048
 
 
 class Term(NamedTuple):
@@ -69,7 +67,7 @@ class Stage:
     finish: Callable[[Example], Example] = dict
     derive: Callable[[Document, Example, Example], Example] | None = None
     """After the first stage: this stage's example, from the last stage's example and outputs."""
-    initial: Callable[[Sequence[Params]], Params] = lambda earlier_stages: {}  # noqa: E731
+    initial: Callable[[Sequence[Params]], Params] = lambda earlier_stages: {}
     """Weights that do not start at random."""
     constants: Params = field(default_factory=dict)
     """Weights that are neither trained nor saved."""
@@ -80,6 +78,10 @@ class Stage:
         variables = {"params": merged(constants, params), **options.pop("collections", {})}
         with products_in("bfloat16" if self.config.precision == "bfloat16" else "float32"):
             return self.network.apply(variables, batch, **options)
+
+    def per_item(self, outputs: Outputs) -> Outputs:
+        """Without the outputs that run along no axis, which only the loss reads."""
+        return {key: array for key, array in outputs.items() if axis_of(key) in self.packing}
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,9 @@ class LabelSet:
 
 
 class Model(ABC):
-    defaults: ClassVar[Mapping[str, Any]]
+    defaults: ClassVar[dict[str, Any]]
     """The model's settings. One that is not listed is refused."""
-    needs: ClassVar[tuple[str, ...]]
+    needs: tuple[str, ...]
     """It can train on a split that has any of these: emotions, pairs, replies."""
     causal = False
     """Whether it is blind to later units, and so can stream."""
@@ -121,6 +123,11 @@ class Model(ABC):
     def targets(self, document: Document) -> Example:
         """The labels as arrays, with -1 wherever there is none."""
 
+    @property
+    def reach(self) -> int:
+        """How many earlier units a stream must feed it again, if its layers keep no memory of them."""
+        return 0
+
     @functools.cached_property
     def packing(self) -> Packing:
         return {"unit": "flat"} | {
@@ -131,21 +138,7 @@ class Model(ABC):
         return functools.reduce(lambda so_far, one: one.finish(so_far), self.inputs.values(), batch)
 
     def examples(self, documents: Iterable[Document], cached: bool) -> Iterator[Example]:
-        for chunk in chunks(documents, _UNITS_A_CHUNK):
+        for chunk in chunks(documents, min(one.units_a_chunk for one in self.inputs.values())):
             encoded = [one.encode(chunk, cached) for one in self.inputs.values()]
             for document, *parts in zip(chunk, *encoded, strict=True):
                 yield functools.reduce(dict.__or__, parts, self.targets(document))
-
-
-def chunks(documents: Iterable[Document], units: int) -> Iterator[list[Document]]:
-    """Runs of whole documents that hold about this many units."""
-    chunk: list[Document] = []
-    count = 0
-    for document in documents:
-        chunk.append(document)
-        count += max(1, len(document.units))
-        if count >= units:
-            yield chunk
-            chunk, count = [], 0
-    if chunk:
-        yield chunk

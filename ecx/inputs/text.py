@@ -1,0 +1,123 @@
+"""Units as a pretrained text encoder reads them, frozen or partly tuned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from data_pipelines.errors import UserError
+from data_pipelines.packing import Example, Packing, positions_in
+from data_pipelines.records import Document, Unit, canonical
+from ecx.config import Config
+from ecx.encoders.bert import Bert, read_level
+from ecx.encoders.hardware import frozen_on_device
+from ecx.encoders.hub import Params, Pretrained
+from ecx.encoders.text import Passage, text_encoder
+from ecx.inputs.base import Input
+from ecx.inputs.features import UnitFeatures, by_document
+from ecx.inputs.prompts import Prompter
+
+_ENCODER_DROPOUT = 0.1
+
+
+class _Text(Input):
+    levels: Sequence[int]
+
+    def __init__(self, config: Config):
+        self.encoder = text_encoder(config.encoder, config.precision)
+        self.context = config.context
+        self._prompter = Prompter(self.encoder, config.prompt, config.context)
+
+    def word_states(self, words: Sequence[str]) -> np.ndarray:
+        """[words, features]: each word alone, through the untouched encoder."""
+        units = Prompter(self.encoder, "text", 0).passages([Unit(word) for word in words])
+        states = self.encoder.encode([passages[0] for passages in units], self.levels)
+        return np.stack(states).reshape(len(words), -1).astype(np.float32)
+
+    def pretrained(self) -> dict[str, Pretrained]:
+        return {"encoder": self.encoder.pretrained}
+
+    def _passages(self, documents: Sequence[Document], first: int) -> list[list[Passage]]:
+        return [unit for document in documents for unit in self._prompter.passages(document.units, first)]
+
+
+def _has_text(documents: Sequence[Document], first: int) -> np.ndarray:
+    return np.array(
+        [bool(canonical(unit.text)) for document in documents for unit in document.units[first:]], bool
+    )
+
+
+class FrozenText(_Text, UnitFeatures):
+    name = "text"
+
+    def __init__(self, config: Config):
+        super().__init__(config)
+        # By default a layer in the upper middle and the last but one: 7 and 11 of a base model.
+        self.levels = config.encoder_layers or (round(self.encoder.sizes.layers * 0.6), -2)
+
+    def features(
+        self, documents: Sequence[Document], cached: bool, first: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        units = self._passages(documents, first)
+        states = iter(
+            self.encoder.encode([one for unit in units for one in unit], self.levels, cached=cached)
+        )
+        features = np.zeros((len(units), len(self.levels) * self.encoder.sizes.width), np.float32)
+        for row, unit in zip(features, units, strict=True):
+            for _ in unit:
+                row += next(states).ravel() / len(unit)
+        return features, _has_text(documents, first)
+
+    def word_states(self, words: Sequence[str]) -> np.ndarray:
+        return self.standardised(super().word_states(words)).astype(np.float32)
+
+
+class TunedText(_Text):
+    """Gives `token_input` (the states below the tuned layers, or the ids if all is tuned) and `token_unit`."""
+
+    packing: Packing = {"token": "rows"}  # noqa: RUF012
+    levels = (-1,)
+
+    def __init__(self, config: Config):
+        super().__init__(config)
+        sizes = self.encoder.sizes
+        if config.tune_layers > sizes.layers:
+            raise UserError(
+                f"--tune_layers={config.tune_layers}, but {config.encoder} has {sizes.layers} layers"
+            )
+        first = 0 if config.tune_layers < 0 else sizes.layers - config.tune_layers + 1
+        self.top = Bert(sizes, first, _ENCODER_DROPOUT, config.adapter_rank, parent=None)
+
+    def weights(self) -> Params:
+        """The pretrained weights of `top`. With adapters they stay frozen."""
+        levels = range(self.top.first, self.encoder.sizes.layers + 1)
+        weights = {f"level{level}": read_level(self.encoder.pretrained, level) for level in levels}
+        return frozen_on_device(weights, self.encoder.dtype if self.top.adapter_rank else "float32")
+
+    def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
+        units = self._passages(documents, first)
+        passages = [passage for unit in units for passage in unit]
+        if self.top.first:
+            states = self.encoder.encode(passages, [self.top.first - 1], pooled=False, cached=cached)
+            inputs, empty = (
+                iter(one[:, 0] for one in states),
+                np.zeros((0, self.encoder.sizes.width), np.float16),
+            )
+        else:
+            inputs, empty = iter(passage.ids for passage in passages), np.zeros(0, np.int32)
+        examples, remaining = (
+            by_document({"unit_has_text": _has_text(documents, first)}, documents, first),
+            iter(units),
+        )
+        for example in examples:
+            own = [
+                (unit, passage)
+                for unit in range(len(example["unit_has_text"]))
+                for passage in next(remaining)
+            ]
+            owners = [np.full(len(passage.ids), -1, np.int32) for _, passage in own]
+            for owner, (unit, passage) in zip(owners, own, strict=True):
+                owner[slice(*passage.spans[0])] = unit
+            example["token_input"] = np.concatenate([empty, *(next(inputs) for _ in own)])
+            example["token_unit"] = np.concatenate([np.zeros(0, np.int32), *owners])
+            example["token_position"] = positions_in([len(owner) for owner in owners])
+        return examples

@@ -1,0 +1,43 @@
+"""Looking back over a flat axis on which documents lie end to end.
+
+A layer that looks back keeps what it needs in the Flax collection `memory`. Apply a network with
+that collection mutable, pass it in again with the next segment, and the result is that of one pass.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+
+MEMORY = "memory"
+
+
+def with_past(module: nn.Module, name: str, values: jax.Array, size: int) -> jax.Array:
+    """`values` after the `size` rows that came before them, which are zeros at first."""
+    past = jnp.zeros((size, *values.shape[1:]), values.dtype)
+    joined = jnp.concatenate([module.get_variable(MEMORY, name, past), values])
+    if module.is_mutable_collection(MEMORY):
+        module.put_variable(MEMORY, name, jax.lax.stop_gradient(joined[len(values) :]))
+    return joined
+
+
+def sequences_with_past(module: nn.Module, sequence: jax.Array, size: int) -> jax.Array:
+    """Empty memory belongs to no sequence."""
+    return with_past(module, "sequence", sequence + 2, size) - 2
+
+
+def window_indexes(count: int, size: int) -> np.ndarray:
+    """[count, size + 1]: for each row, its `size` predecessors and itself, in the result of `with_past`."""
+    return np.arange(count)[:, None] + np.arange(size + 1)
+
+
+def in_blocks(values: jax.Array, block: int, reach: int = 0) -> jax.Array:
+    """[rows + reach, ...] to [blocks, block + reach, ...]: consecutive blocks that overlap by `reach`.
+
+    Attention within a band is then dense products on blocks, at a cost linear in the rows.
+    """
+    blocks = -(-(len(values) - reach) // block)
+    parts = 1 + -(-reach // block)
+    padding = [(0, (blocks + parts - 1) * block - len(values))] + [(0, 0)] * (values.ndim - 1)
+    tiles = jnp.pad(values, padding).reshape(-1, block, *values.shape[1:])
+    return jnp.concatenate([tiles[part : part + blocks] for part in range(parts)], axis=1)[:, : block + reach]

@@ -1,0 +1,58 @@
+"""The memories and hops of the conversational memory network (Hazarika et al., 2018)."""
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from ecx.layers.dense import Dense, product, product_type, uniform
+from ecx.layers.memory import sequences_with_past, window_indexes, with_past
+from ecx.layers.transformer import masked_softmax
+
+
+class SpeakerMemory(nn.Module):
+    """For each turn, GRUs read the last `window` turns: one set the speaker's own, one everyone else's.
+
+    Each side has `hops` + 1 GRUs, and the values of one hop are the keys of the next.
+    """
+
+    hops: int
+    window: int
+
+    @nn.compact
+    def __call__(self, turns: jax.Array, sequence: jax.Array, speaker: jax.Array) -> jax.Array:
+        """[turns, width] to the query after the last hop."""
+        (count, width), levels = turns.shape, self.hops + 1
+        query = Dense(width, name="query")(turns)
+        if not self.window:
+            return query
+        # A turn is projected once for each side, and not once for each window that it is in.
+        projected = with_past(
+            self, "projected", Dense(levels * 2 * 3 * width, name="gates")(turns), self.window
+        )
+        projected = projected.reshape(-1, 2, levels, 3 * width).transpose(1, 2, 0, 3)
+        kernel = self.param("recurrent", uniform(width**-0.5), (levels, 2 * width, 3 * width))
+        slots = window_indexes(count, self.window)[:, :-1].T
+        present = sequences_with_past(self, sequence, self.window)[slots] == sequence
+        own = with_past(self, "speaker", speaker, self.window)[slots] == speaker
+
+        def read(states: tuple[jax.Array, jax.Array], slot: tuple) -> tuple:
+            """A slot belongs to one side, so one GRU step for each level serves both."""
+            offset, is_own, is_other = slot
+            inputs = jnp.where(is_own, *jax.lax.dynamic_slice_in_dim(projected, offset, count, axis=2))
+            active = states[0] * is_own, states[1] * is_other
+            recurrent = product(jnp.concatenate(active, axis=-1), kernel, product_type())
+            reset, update = jnp.split(
+                jax.nn.sigmoid(inputs[..., : 2 * width] + recurrent[..., : 2 * width]), 2, -1
+            )
+            candidate = jnp.tanh(inputs[..., 2 * width :] + reset * recurrent[..., 2 * width :])
+            new = candidate + update * (active[0] + active[1] - candidate)
+            return (jnp.where(is_own, new, states[0]), jnp.where(is_other, new, states[1])), new
+
+        sides = jnp.stack([present & own, present & ~own])
+        start = jnp.zeros((levels, count, width))
+        _, memories = jax.lax.scan(read, (start, start), (jnp.arange(self.window), *sides[..., None]))
+        for hop in range(self.hops):
+            scores = (memories[:, hop] * query).sum(axis=-1)
+            weights = masked_softmax(scores.T, sides.swapaxes(1, 2)).sum(axis=0).T
+            query += (weights[..., None] * memories[:, hop + 1]).sum(axis=0)
+        return query

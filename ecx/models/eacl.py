@@ -1,0 +1,138 @@
+"""Emotion-anchored contrastive learning (Yu et al., 2024)."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+
+from data_pipelines.errors import UserError
+from data_pipelines.packing import Example
+from data_pipelines.records import Document
+from ecx.encoders.hub import Params
+from ecx.inputs.text import FrozenText, TunedText
+from ecx.layers.anchors import AnchorSpace, angle_loss, contrastive_losses, similarity
+from ecx.layers.dense import Dense
+from ecx.layers.dropout import Dropout
+from ecx.layers.turns import TurnFeatures, joined
+from ecx.models.base import DEVICES, Batch, Outputs, Stage, Term, merged
+from ecx.models.conversation import CONVERSATION_DEFAULTS, ConversationModel
+
+ANCHOR_DEFAULTS = {"contrastive_weight": 0.9, "angle_weight": 0.1, "temperature": 0.1, "second_epochs": 10}
+_LABEL_WORDS = {"neu": "neutral", "exc": "excited", "fru": "frustrated", "hap": "happy", "ang": "angry"}
+"""IEMOCAP abbreviates its labels."""
+_SECOND_STAGE = {"learning_rate": 1e-4, "weight_decay": 0.0, "schedule": "constant", "average": 0.0}
+
+
+class AnchorNetwork(nn.Module):
+    """Stage 1. `body`, if there is one, puts the turns in context first."""
+
+    turns: TurnFeatures
+    body: nn.Module | None
+    width: int
+    label_shape: tuple[int, int]
+    temperature: float
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> Outputs:
+        states = joined(self.turns(batch))
+        if self.body is not None:
+            states = Dropout(self.dropout)(self.body(states, batch), batch["unit_identity"])
+        space = AnchorSpace(self.width, self.label_shape, states.shape[-1], name="space")
+        embeddings, anchors = space(states), space.anchors()
+        head = Dense(self.label_shape[0], kernel_init=nn.initializers.normal(0.02), name="head")
+        return {
+            "unit_emotion_logits": similarity(embeddings, anchors) / self.temperature,
+            "unit_head_logits": head(states),
+            "unit_embedding": embeddings,
+            "anchors": anchors,
+        }
+
+
+class FreeAnchors(nn.Module):
+    """Stage 2: the embeddings stay, and the anchors move."""
+
+    classes: int
+    temperature: float
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> Outputs:
+        embeddings = batch["unit_embedding"]
+        anchors = self.param("anchors", nn.initializers.zeros, (self.classes, embeddings.shape[-1]))
+        return {"unit_emotion_logits": similarity(embeddings, anchors) / self.temperature}
+
+
+def _cached_embeddings(document: Document, example: Example, outputs: Example) -> Example:
+    return {"unit_embedding": outputs["unit_embedding"], "unit_emotion": example["unit_emotion"]}
+
+
+class Eacl(ConversationModel):
+    defaults: ClassVar = (
+        CONVERSATION_DEFAULTS | ANCHOR_DEFAULTS | {"width": 256, "prompt": "feels", "context": 8}
+    )
+
+    def body(self) -> nn.Module | None:
+        return None
+
+    def anchored_loss(self, outputs: Outputs, batch: Batch, params: Params) -> dict[str, Term]:
+        config, labels, anchors = self.config, batch["unit_emotion"], outputs["anchors"]
+        # Turns are contrasted with those on every device. The anchors' own rows count on the first only.
+        device, classes = jax.lax.axis_index(DEVICES), jnp.arange(len(anchors))
+        all_turns, all_labels = jax.lax.all_gather((outputs["unit_embedding"], labels), DEVICES, tiled=True)
+        losses, counted = contrastive_losses(
+            jnp.concatenate([outputs["unit_embedding"], anchors]),
+            jnp.concatenate([labels, jnp.where(device == 0, classes, -1)]),
+            jnp.concatenate([all_turns, anchors]),
+            jnp.concatenate([all_labels, classes]),
+            jnp.concatenate([device * len(labels) + jnp.arange(len(labels)), len(all_labels) + classes]),
+            config.temperature,
+        )
+        share = config.contrastive_weight
+        return {
+            "contrastive": Term(losses.sum(), counted.sum(), share),
+            "angle": Term(angle_loss(anchors), jnp.ones(()), share * config.angle_weight),
+            "emotion": self.classification(
+                outputs["unit_head_logits"], labels, self.labels.emotions, 1 - share
+            ),
+        }
+
+    @functools.cached_property
+    def stages(self) -> Sequence[Stage]:
+        config, text = self.config, self.inputs.get("text")
+        if not isinstance(text, FrozenText | TunedText):
+            raise UserError(
+                f"{config.model} takes its anchors from a BERT or RoBERTa, so it must read text with one"
+            )
+        words = text.word_states([_LABEL_WORDS.get(name, name) for name in self.labels.names])
+        network = AnchorNetwork(
+            self.turn_features(), self.body(), config.width, words.shape, config.temperature, config.dropout
+        )
+        constants = merged(self.pretrained_weights(frozen=True), {"space": {"label_words": words}})
+        first = self.stage(network, loss=self.anchored_loss, constants=constants)
+        if not config.second_epochs:
+            return [first]
+
+        def anchors_of(earlier_stages: Sequence[Params]) -> Params:
+            weights = earlier_stages[0]["space"] | {"label_words": words}
+            space = AnchorSpace(config.width, words.shape, len(weights["first"]["kernel"]))
+            return {
+                "anchors": np.asarray(
+                    jax.jit(lambda p: space.apply({"params": p}, method="anchors"))(weights)
+                )
+            }
+
+        second = self.stage(
+            FreeAnchors(len(words), config.temperature),
+            derive=_cached_embeddings,
+            packing={"unit": "flat"},
+            finish=dict,
+            config=dataclasses.replace(config, epochs=config.second_epochs, **_SECOND_STAGE),  # type: ignore[arg-type]
+            initial=anchors_of,
+            constants={},
+        )
+        return [first, second]

@@ -1,0 +1,61 @@
+"""Transformer-XL over turns."""
+
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import jax
+from flax import linen as nn
+
+from ecx.config import Config
+from ecx.layers.dense import Dense
+from ecx.layers.dropout import Dropout
+from ecx.layers.transformer_xl import TransformerXL
+from ecx.layers.turns import TurnFeatures, joined
+from ecx.models.base import Batch, Outputs, Stage
+from ecx.models.conversation import CONVERSATION_DEFAULTS, ConversationModel
+
+TXL_DEFAULTS = {"width": 256, "layers": 2, "heads": 4, "memory": 64}
+
+
+class TurnsInContext(nn.Module):
+    """[turns, width] from the turns' features."""
+
+    width: int
+    context: TransformerXL
+
+    @classmethod
+    def of(cls, config: Config) -> "TurnsInContext":
+        return cls(config.width, TransformerXL(config.layers, config.heads, config.memory, config.dropout))
+
+    @nn.compact
+    def __call__(self, features: jax.Array, batch: Batch) -> jax.Array:
+        turns = nn.LayerNorm(1e-5, name="norm")(Dense(self.width, name="input")(features))
+        return self.context(turns, batch["unit_sequence"], batch["unit_speaker"], batch["unit_identity"])
+
+
+class TxlNetwork(nn.Module):
+    turns: TurnFeatures
+    body: TurnsInContext
+    classes: int
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> Outputs:
+        states = Dropout(self.dropout)(self.body(joined(self.turns(batch)), batch), batch["unit_identity"])
+        return {
+            "unit_emotion_logits": Dense(self.classes, kernel_init=nn.initializers.normal(0.02), name="head")(
+                states
+            )
+        }
+
+
+class Txl(ConversationModel):
+    defaults: ClassVar = CONVERSATION_DEFAULTS | TXL_DEFAULTS
+
+    @functools.cached_property
+    def stages(self) -> Sequence[Stage]:
+        body = TurnsInContext.of(self.config)
+        return [
+            self.stage(TxlNetwork(self.turn_features(), body, len(self.labels.emotions), self.config.dropout))
+        ]

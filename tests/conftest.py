@@ -1,0 +1,29 @@
+import os
+import tempfile
+
+import pytest
+
+# Set before JAX starts, and inherited by the commands that tests run. Tiny models spend their time compiling.
+_cache = tempfile.TemporaryDirectory(prefix="ecx-test-cache-")
+os.environ["ECX_CACHE"] = _cache.name
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+
+import jax  # noqa: E402
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    from tests.tiny import write_encoder
+
+    return str(write_encoder(tmp_path_factory.mktemp("encoder")))
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tmp_path_factory, tiny_encoder):
+    """Makes a small Config from a name in `tests.tiny.VARIANTS`."""
+    from tests.tiny import config_maker
+
+    return config_maker(tmp_path_factory, tiny_encoder)

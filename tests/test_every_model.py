@@ -1,0 +1,202 @@
+"""The suite that every model passes."""
+
+import dataclasses
+import functools
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from flax import traverse_util
+from jax.tree_util import keystr
+
+import ecx
+from data_pipelines.examples import Examples
+from data_pipelines.feeds import Feed
+from data_pipelines.planning import PlannedBatch
+from ecx.devices import Devices
+from ecx.inference import StageRunner
+from ecx.models import MODELS
+from ecx.models.base import DEVICES
+from ecx.predictor import as_documents
+from ecx.training.profiling import CompilationCounter
+from ecx.training.step import TrainState, gradients, optimizer, train_step
+from tests.tiny import VARIANTS, flat_scores, sample_records
+
+RECORDS = sample_records()
+CONVERSATIONS = [record for record in RECORDS if "speaker" in record["units"][0]]
+
+
+@pytest.fixture(scope="module", params=[pytest.param(m, marks=pytest.mark.xdist_group(m)) for m in MODELS])
+def predictor(request, tiny_config):
+    config = tiny_config(request.param)
+    ecx.train(config, Devices(jax.devices()[:1]))
+    loaded = ecx.load(config.workdir)
+    loaded.workdir = Path(config.workdir)
+    return loaded
+
+
+def stages_with_examples(predictor):
+    """Each stage with its weights, disturbed so that no zero start hides a path, and eight examples."""
+    documents = list(as_documents(CONVERSATIONS[:8]))
+    examples, outputs = list(predictor.model.examples(documents, cached=False)), []
+    random = np.random.default_rng(0)
+    for runner, params in zip(predictor.runners, predictor.params, strict=True):
+        stage = runner.stage
+        if stage.derive:
+            examples = list(map(stage.derive, documents, examples, outputs))
+        packed = Examples(examples, stage.packing)
+        params = jax.tree.map(
+            lambda x: np.float32(x + random.normal(0, 0.1, x.shape)), jax.device_get(params)
+        )
+        yield runner, params, packed
+        outputs = list(runner.outputs(params, packed))
+        # So that the pair filter has candidates.
+        for each in outputs:
+            each |= {
+                key: random.normal(size=value.shape) for key, value in each.items() if key.endswith("_logits")
+            }
+
+
+def one_batch(runner, examples, shards):
+    roomy = dataclasses.replace(runner.layout, budget=dict.fromkeys(examples.packing, 10**6))
+    members = next(roomy.plan(examples)).shards[0]
+    shards = [members[first::shards] for first in range(shards)]
+    planned = PlannedBatch(shards, runner.layout.shape_for(examples, shards))
+    return runner.stage.finish(next(Feed(examples).batches([planned])))
+
+
+def assert_close(left, right, tolerance=1e-4):
+    scale = max(np.abs(leaf).max() for leaf in jax.tree.leaves(left))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=tolerance * scale), left, right)
+
+
+def test_the_suite_has_settings_for_every_model():
+    assert VARIANTS.keys() == MODELS.keys()
+
+
+def test_the_work_folder_is_as_documented(predictor):
+    folder = predictor.workdir
+    config, metrics = (json.loads((folder / name).read_text()) for name in ("config.json", "metrics.json"))
+    assert config["format_version"] == 1
+    assert len(config["data_sha256"]) == 64
+    assert metrics["selected_on"] == "validation"
+    assert {"pair_f1", "weighted_f1", "uar"} & metrics["test"].keys()
+    history = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
+    assert [epoch["stage"] for epoch in history] == list(range(1, len(predictor.runners) + 1))
+    assert all(epoch["documents"] == 81 and epoch["losses"] and epoch["validation"] for epoch in history)
+    assert list(folder.glob("tensorboard/events.*"))
+
+
+def test_a_moved_model_repeats_the_saved_predictions(predictor, tmp_path):
+    saved = [json.loads(line) for line in (predictor.workdir / "predictions.jsonl").read_text().splitlines()]
+    shutil.move(shutil.copytree(predictor.workdir / "model", tmp_path / "copy"), tmp_path / "moved")
+    again = ecx.load(tmp_path / "moved").predict(saved)
+    assert flat_scores(again) == pytest.approx(flat_scores(saved), abs=2e-3)
+    assert [record["id"] for record in again] == [record["id"] for record in saved]
+
+
+def test_batched_equals_single(predictor):
+    records = RECORDS[:6]
+    singles = [predictor.predict(record)[0] for record in records]
+    assert flat_scores(singles) == pytest.approx(flat_scores(predictor.predict(RECORDS)[:6]), abs=2e-3)
+
+
+def test_labels_change_no_prediction(predictor):
+    def relabelled(unit):
+        return unit | {"emotion": "unheard of", "causes": [0], "forecast": "joy", "scores": {"is_cause": 1.0}}
+
+    other = [record | {"units": list(map(relabelled, record["units"]))} for record in RECORDS[:6]]
+    assert predictor.predict(other) == predictor.predict(RECORDS[:6])
+
+
+def test_odd_documents_are_answered_whole(predictor):
+    long_text = " ".join(unit["text"] for record in RECORDS[:8] for unit in record["units"])
+    records = [
+        {"units": ["...", "zzzqqq", long_text + " happy"]},
+        {"units": ["...", "zzzqqq", long_text + " furious"]},
+    ]
+    first, second = predictor.predict(records)
+    assert first["units"][2]["text"] == long_text + " happy"
+    assert np.isfinite(list(flat_scores([first]).values())).all()
+    assert first["units"][2]["scores"] != second["units"][2]["scores"]
+
+
+def test_padding_and_packing_change_no_output(predictor):
+    for runner, params, examples in stages_with_examples(predictor):
+        layout = runner.layout
+        other = dataclasses.replace(
+            layout,
+            budget={axis: size // 3 + 1 for axis, size in layout.budget.items()},
+            lane_length={axis: 1 if size == 1 else size + 5 for axis, size in layout.lane_length.items()},
+        )
+        repacked = StageRunner(runner.stage, other, Devices(jax.devices()[:1]))
+        assert_close(list(runner.outputs(params, examples)), list(repacked.outputs(params, examples)))
+
+
+def test_every_weight_gets_the_same_gradient_on_one_device_and_on_four(predictor):
+    """With dropout on. Gradients are compared, since Adam would hide a wrong factor."""
+    for runner, params, examples in stages_with_examples(predictor):
+        stage, key = runner.stage, jax.random.PRNGKey(0)
+        one, four = one_batch(runner, examples, 1), one_batch(runner, examples, 4)
+        alone, as_the_trainer_does = (
+            jax.jit(Devices(devices).spread(functools.partial(gradients, stage), shards_at=2))(
+                params, stage.constants, batch, jax.random.fold_in(key, 0)
+            )[0]
+            for devices, batch in ((jax.devices()[:1], one), (jax.devices(), four))
+        )
+        alone = jax.device_get(alone)
+        assert [path for path, grad in traverse_util.flatten_dict(alone).items() if not grad.any()] == []
+        assert_close(alone, as_the_trainer_does)
+
+        blank = jax.tree.map(
+            lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(optimizer(stage).init, params)
+        )
+        step = jax.pmap(
+            functools.partial(train_step, stage), axis_name=DEVICES, in_axes=(None, None, 0, None)
+        )
+        state = TrainState(params, blank, {}, np.int32(0), key, np.True_)
+        stepped, _ = step(
+            state, stage.constants, {name: shards[:, None] for name, shards in four.items()}, 1.0
+        )
+        # After one step, Adam's first moment is a tenth of the clipped gradient.
+        leaves = jax.tree.leaves_with_path(jax.device_get(stepped.optimizer))
+        moments = {
+            keystr(path).partition(".mu")[2]: 10 * leaf[0] for path, leaf in leaves if ".mu" in keystr(path)
+        }
+        norm = np.sqrt(sum(np.square(leaf).sum() for leaf in jax.tree.leaves(alone)))
+        scale = min(1, (stage.clip or np.inf) / norm)
+        assert_close({keystr(path): leaf * scale for path, leaf in jax.tree.leaves_with_path(alone)}, moments)
+
+
+def test_no_later_turn_and_no_other_conversation_affects_an_answer(predictor):
+    if not predictor.model.causal:
+        with pytest.raises(ecx.UserError, match="cannot stream"):
+            predictor.stream()
+        return
+    own, other = CONVERSATIONS[0]["units"], CONVERSATIONS[1]["units"]
+    [whole] = predictor.predict({"units": own})
+    _, changed, _ = predictor.predict([CONVERSATIONS[2], {"units": own[:3] + other[:4]}, CONVERSATIONS[3]])
+    assert flat_scores([{"units": changed["units"][:3]}]) == pytest.approx(
+        flat_scores([{"units": whole["units"][:3]}]), abs=1e-3
+    )
+    [after_others] = predictor.predict({"units": [*other[:2], own[2]]})
+    assert after_others["units"][2]["scores"] != whole["units"][2]["scores"]
+
+
+def test_a_stream_equals_batch_prediction_and_compiles_nothing(predictor):
+    if not predictor.model.causal:
+        pytest.skip("reads later units")
+    units = [
+        {"text": u["text"], "speaker": u["speaker"]} for record in CONVERSATIONS[:6] for u in record["units"]
+    ]
+    stream, bystander = predictor.stream(), predictor.stream()
+    with CompilationCounter() as compilations:
+        bystander.push("Something else entirely.", speaker="Zed")
+        streamed = [stream.push(**unit) for unit in units]
+    assert compilations.count == 0
+    assert flat_scores([{"units": streamed}]) == pytest.approx(
+        flat_scores(predictor.predict({"units": units})), abs=2e-3
+    )
