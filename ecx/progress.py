@@ -24,9 +24,9 @@ def show_progress(shown: bool = True) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress_bar(description: str, total: float, shown: bool = True) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the amount done."""
-    if not sys.stderr.isatty() or not logging.getLogger("ecx").isEnabledFor(logging.INFO):
+    if not shown or not sys.stderr.isatty() or not logging.getLogger("ecx").isEnabledFor(logging.INFO):
         yield lambda done: None
         return
     from rich.console import Console

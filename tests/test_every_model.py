@@ -69,7 +69,7 @@ def one_batch(runner, examples, shards):
 
 
 def assert_close(left, right, tolerance=1e-4):
-    scale = max(np.abs(leaf).max() for leaf in jax.tree.leaves(left))
+    scale = max(np.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(left))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=tolerance * scale), left, right)
 
 

@@ -61,7 +61,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
     files = values(["ecx", *rest])[1:]
     if len(files) != usage.count("FILE"):
         raise UserError(f"usage: ecx {verb} {usage}" + (f" (what is {files[-1]!r}?)" if files else ""))
-    show_progress(getattr(values, "process_id", None) in (None, 0))
+    if not getattr(values, "coordinator", None):
+        show_progress()
     function(values, *files)
 
 

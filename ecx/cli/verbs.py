@@ -2,8 +2,9 @@
 
 import itertools
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl.flags import FlagValues
 
@@ -27,11 +28,13 @@ def _training_config(values: FlagValues) -> Config:
     return config
 
 
-def _join_cluster(values: FlagValues) -> bool:
-    """Returns whether this process is the one that prints."""
-    from ecx.training.cluster import join
+def _run_and_print(values: FlagValues, work: Callable[[], dict[str, Any]]) -> None:
+    from ecx.training.cluster import joined
 
-    return join(values.coordinator, values.processes, values.process_id, values.heartbeat_seconds) == 0
+    with joined(values.coordinator, values.processes, values.process_id, values.heartbeat_seconds) as process:
+        metrics = work()
+    if process == 0:
+        print_results(metrics)
 
 
 def _predictor(values: FlagValues) -> "Predictor":
@@ -43,10 +46,7 @@ def _predictor(values: FlagValues) -> "Predictor":
 def train(values: FlagValues) -> None:
     """Trains a model and scores it. The same command again resumes."""
     config = _training_config(values)
-    prints = _join_cluster(values)
-    metrics = ecx.train(config)
-    if prints:
-        print_results(metrics)
+    _run_and_print(values, lambda: ecx.train(config))
 
 
 def crossval(values: FlagValues) -> None:
@@ -54,10 +54,8 @@ def crossval(values: FlagValues) -> None:
     config = _training_config(values)
     if not all(fold.isdecimal() for fold in values.folds or ()):
         raise UserError(f"--folds must be numbers, such as --folds=1,2, not {','.join(values.folds)}")
-    prints = _join_cluster(values)
-    metrics = ecx.crossval(config, [int(fold) for fold in values.folds or ()], values.seeds)
-    if prints:
-        print_results(metrics)
+    folds = [int(fold) for fold in values.folds or ()]
+    _run_and_print(values, lambda: ecx.crossval(config, folds, values.seeds, values.together))
 
 
 def evaluate(values: FlagValues, file: str) -> None:

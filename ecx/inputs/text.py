@@ -61,18 +61,23 @@ class FrozenText(_Text, UnitFeatures):
         states = iter(
             self.encoder.encode([one for unit in units for one in unit], self.levels, cached=cached)
         )
-        features = np.zeros((len(units), len(self.levels) * self.encoder.sizes.width), np.float32)
+        features = np.zeros(
+            (len(units), self._prompter.spans * len(self.levels) * self.encoder.sizes.width), np.float32
+        )
         for row, unit in zip(features, units, strict=True):
             for _ in unit:
                 row += next(states).ravel() / len(unit)
         return features, _has_text(documents, first)
 
     def word_states(self, words: Sequence[str]) -> np.ndarray:
-        return self.standardised(super().word_states(words)).astype(np.float32)
+        return self.standardised(np.tile(super().word_states(words), self._prompter.spans)).astype(np.float32)
 
 
 class TunedText(_Text):
-    """Gives `token_input` (the states below the tuned layers, or the ids if all is tuned) and `token_unit`."""
+    """Gives `token_input` and `token_unit`, which has a column for each span that is pooled.
+
+    The input is the state below the tuned layers or, if everything is tuned, the token's id.
+    """
 
     packing: Packing = {"token": "rows"}  # noqa: RUF012
     levels = (-1,)
@@ -114,10 +119,11 @@ class TunedText(_Text):
                 for unit in range(len(example["unit_has_text"]))
                 for passage in next(remaining)
             ]
-            owners = [np.full(len(passage.ids), -1, np.int32) for _, passage in own]
+            owners = [np.full((len(passage.ids), self._prompter.spans), -1, np.int32) for _, passage in own]
             for owner, (unit, passage) in zip(owners, own, strict=True):
-                owner[slice(*passage.spans[0])] = unit
+                for column, (start, end) in enumerate(passage.spans):
+                    owner[start:end, column] = unit
             example["token_input"] = np.concatenate([empty, *(next(inputs) for _ in own)])
-            example["token_unit"] = np.concatenate([np.zeros(0, np.int32), *owners])
+            example["token_unit"] = np.concatenate([np.zeros((0, self._prompter.spans), np.int32), *owners])
             example["token_position"] = positions_in([len(owner) for owner in owners])
         return examples

@@ -1,5 +1,6 @@
 """Sources of frozen word vectors: a text file, or a pretrained encoder."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from data_pipelines.readers.text import open_text
 from data_pipelines.records import canonical
 from ecx.encoders.text import Passage, TextEncoder
 
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 _WIDTH = 200
 _SPREAD = 0.2
 """The standard deviation of a distilled vector's entries."""
@@ -28,11 +30,12 @@ def read_vectors(path: str) -> tuple[list[str], np.ndarray]:
                 vector = np.array(fields[1:][-width:], np.float32)
             except ValueError:
                 vector = np.zeros(0)
-            if not width or len(vector) != width or not np.isfinite(vector).all():
+            # Some of GloVe's words contain spaces, but a number there means that the row is too long.
+            too_long = len(fields) > width + 1 and _NUMBER.fullmatch(fields[-width - 1])
+            if not width or too_long or len(vector) != width or not np.isfinite(vector).all():
                 raise UserError(
                     f"{path}:{number}: expected a word and {width or 'some'} numbers, separated by spaces"
                 )
-            # Some of GloVe's words contain spaces.
             rows.setdefault(canonical(" ".join(fields[:-width])).lower(), vector)
     if not rows:
         raise UserError(f"{path}: there are no word vectors")

@@ -36,7 +36,8 @@ class TurnFeatures(nn.Module):
                 states = self.encoder(
                     *(batch[f"token_{key}"] for key in ("input", "position", "sequence", "identity"))
                 )
-            pooled = jax.nn.standardize(mean_pool(states, batch["token_unit"], units))
+            spans = [mean_pool(states, owner, units) for owner in jnp.unstack(batch["token_unit"], axis=-1)]
+            pooled = jax.nn.standardize(sum(spans[1:], spans[0]))
             parts["text"] = pooled * batch["unit_has_text"][:, None], batch["unit_has_text"]
         if self.knowledge is not None:
             pooled = jax.nn.standardize(max_pool(self.knowledge(batch), batch["word_unit"], units))

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,21 +14,31 @@ from flax import traverse_util
 from data_pipelines.corpora import fold_numbers, load_corpus
 from data_pipelines.errors import UserError
 from ecx.config import Config
+from ecx.devices import Devices
 from ecx.progress import show_progress
 from ecx.runtime import configure_process
 from ecx.training.data import resolved
-from ecx.training.run import train
+from ecx.training.interruption import StopRequest
+from ecx.training.run import training_run
+from ecx.training.together import drive
 from ecx.training.workdir import WorkFolder
 
 log = logging.getLogger("ecx")
 
 _HEADLINES = ("pair_f1", "uar", "micro_f1", "weighted_f1")
+_ACCELERATOR_TEAM = 10
 _COLLAPSED = 0.5
 """A run has collapsed if its headline score is below this share of the median run's."""
 
 
-def crossval(config: Config, folds: Sequence[int] | None = None, seeds: int = 1) -> dict[str, Any]:
-    """Runs `seeds` seeds from `config.seed` on each fold, each in a work folder inside `config.workdir`."""
+def crossval(
+    config: Config, folds: Sequence[int] | None = None, seeds: int = 1, together: int | None = None
+) -> dict[str, Any]:
+    """Runs `seeds` seeds from `config.seed` on each fold, each in a work folder inside `config.workdir`.
+
+    `together` runs share each device and one compiled program. With 0, runs go one after another,
+    each over all the devices.
+    """
     configure_process()
     show_progress(jax.process_index() == 0)
     config.require("model", "data", "workdir")
@@ -47,17 +58,41 @@ def crossval(config: Config, folds: Sequence[int] | None = None, seeds: int = 1)
     with folder.locked():
         folder.check(config, "crossval")
         folder.record(config, "crossval")
-        results = {}
-        for name, (fold, seed) in runs.items():
-            log.info("run %d of %d: %s", len(results) + 1, len(runs), name)
-            results[name] = train(
-                dataclasses.replace(config, fold=fold, seed=seed, workdir=str(folder.path / name))
-            )
+        configs = {
+            name: dataclasses.replace(config, fold=fold, seed=seed, workdir=str(folder.path / name))
+            for name, (fold, seed) in runs.items()
+        }
+        results = _train_all(configs, _usual_team(config, len(runs)) if together is None else together)
         metrics = summarise(results)
         for file in ("predictions.jsonl", "history.jsonl"):
             folder.write_lines(file, _joined(folder, runs, file))
         folder.write("metrics.json", metrics)
     return metrics
+
+
+def _usual_team(config: Config, runs: int) -> int:
+    """A small model leaves an accelerator mostly idle. A CPU is busy with one run, and a tuned encoder is large."""
+    small = not config.tune_layers and not config.backbone and not config.shard_state
+    alone = jax.process_count() == 1 and runs > 1 and not config.profile
+    return _ACCELERATOR_TEAM if jax.default_backend() != "cpu" and small and alone else 0
+
+
+def _train_all(configs: dict[str, Config], together: int) -> dict[str, dict[str, Any]]:
+    if together and jax.process_count() > 1:
+        raise UserError("--together is for one process. On several, each run uses all their devices in turn.")
+    places = [Devices([device]) for device in jax.devices()] if together else [Devices()]
+    names, at_once = list(configs), len(places) * max(1, together)
+    results: dict[str, dict[str, Any]] = {}
+    with StopRequest().listening() as stop:
+        for first in range(0, len(names), at_once):
+            wave = names[first : first + at_once]
+            log.info("training %s (%d of %d runs done)", ", ".join(wave), first, len(names))
+            runs = [
+                training_run(configs[name], places[number % len(places)], stop, name if wave[1:] else "")
+                for number, name in enumerate(wave)
+            ]
+            results.update(zip(wave, drive(runs, stop, math.ceil(len(wave) / len(places))), strict=True))
+    return results
 
 
 def _joined(

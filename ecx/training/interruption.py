@@ -10,20 +10,32 @@ class Interrupted(KeyboardInterrupt):
     """Training was asked to stop, and has saved its state."""
 
 
-@contextlib.contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Yields an event that the first signal sets. A second Ctrl-C stops at once."""
-    requested = threading.Event()
+class StopRequest:
+    def __init__(self) -> None:
+        self.made = False
+        self._unsaved_stages = 0
 
-    def handle(number: int, frame: object) -> None:
-        if requested.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        requested.set()
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Inside, there is state to save, so a signal only sets `made`. Outside, it stops the run at once."""
+        self._unsaved_stages += 1
+        try:
+            yield
+        finally:
+            self._unsaved_stages -= 1
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield requested
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+    @contextlib.contextmanager
+    def listening(self) -> Iterator["StopRequest"]:
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+        earlier = {number: signal.signal(number, self._handle) for number in numbers}
+        try:
+            yield self
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def _handle(self, number: int, frame: object) -> None:
+        if not self._unsaved_stages or (self.made and number == signal.SIGINT):
+            raise KeyboardInterrupt("stopped. The same command continues.")
+        self.made = True

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import statistics
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +18,11 @@ from ecx.inference import StageRunner
 from ecx.metrics import Scores
 from ecx.progress import progress_bar
 from ecx.training.checkpoints import Checkpoints
-from ecx.training.interruption import Interrupted
+from ecx.training.interruption import Interrupted, StopRequest
 from ecx.training.profiling import Profiler
 from ecx.training.step import initial_state
 from ecx.training.stepper import Dispatch, Report, Stepper
+from ecx.training.together import Request, Run
 
 log = logging.getLogger("ecx")
 
@@ -52,10 +52,14 @@ class StageTrainer:
     validate: Callable[[Params], Scores]
     checkpoints: Checkpoints
     on_history: Callable[[list[dict[str, Any]]], None]
-    stop: threading.Event
+    stop: StopRequest
     profiler: Profiler
+    name: str = ""
+    """Of a run that trains beside others. Such a run shows no bar."""
 
-    def run(self, earlier_params: Sequence[Params], earlier_epochs: list[int]) -> tuple[Params, Progress]:
+    def run(
+        self, earlier_params: Sequence[Params], earlier_epochs: list[int]
+    ) -> Run[tuple[Params, Progress]]:
         """Returns the selected weights."""
         stage, devices = self.runner.stage, self.runner.devices
         self._number = len(earlier_params) + 1
@@ -66,9 +70,10 @@ class StageTrainer:
         self._best, self._progress = _copy(self._state.kept), Progress(earlier_epochs)
         self._resume()
         if self._progress.epoch <= stage.config.epochs:
-            with progress_bar(f"stage {self._number}", stage.config.epochs) as show:
-                self._train(stepper, show)
-            self._save()
+            bar = progress_bar(f"stage {self._number}", stage.config.epochs, shown=not self.name)
+            with self.stop.deferred(), bar as show:
+                yield from self._train(stepper, show)
+                self._save()
         return self._best, self._progress
 
     def _resume(self) -> None:
@@ -83,14 +88,14 @@ class StageTrainer:
         log.info("stage %d resumes after step %d", self._number, int(self._state.step))
         self.on_history(progress.history)
 
-    def _train(self, stepper: Stepper, show: Callable[[float], None]) -> None:
+    def _train(self, stepper: Stepper, show: Callable[[float], None]) -> Run[None]:
         interval = self.runner.stage.config.checkpoint_seconds
         self._saved_at = self._clock = time.perf_counter()
         self._running: list[tuple[Dispatch, Report]] = []
         dispatches = stepper.dispatches(self._progress.epoch, self._progress.done)
         for dispatch in self.profiler.watch(dispatches, lambda: self._state):
-            wishes = (self.stop.is_set(), time.perf_counter() - self._saved_at >= interval)
-            self._state, report = stepper.step(self._state, dispatch, wishes)
+            wishes = (self.stop.made, time.perf_counter() - self._saved_at >= interval)
+            self._state, report = yield Request(stepper, self._state, dispatch, wishes)
             self._running.append((dispatch, report))
             # Reports are read one dispatch late, so that the device never waits for the host.
             stop, save = self._read_reports(leave=0 if dispatch.done == dispatch.total else 1)
@@ -151,7 +156,8 @@ class StageTrainer:
         progress.history.append(line | {"losses": losses, self.runner.stage.config.select: scores})
         self.on_history(progress.history)
         summary = "  ".join(f"{name} {100 * scores[name]:.1f}" for name in chosen)
-        log.info("stage %d epoch %2d  %5.1f s  %s", self._number, progress.epoch, progress.seconds, summary)
+        place = f"{self.name} stage {self._number} epoch {progress.epoch:2}".lstrip()
+        log.info("%s  %5.1f s  %s", place, progress.seconds, summary)
         self._progress = dataclasses.replace(
             progress, epoch=progress.epoch + 1, done=0, seconds=0.0, documents=0, losses={}
         )

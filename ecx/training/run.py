@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -28,9 +27,10 @@ from ecx.runtime import configure_process
 from ecx.training.checkpoints import Checkpoints
 from ecx.training.data import Data, encode, resolved
 from ecx.training.history import History
-from ecx.training.interruption import stop_requests
+from ecx.training.interruption import StopRequest
 from ecx.training.loop import StageTrainer
 from ecx.training.profiling import CompilationCounter, Profiler
+from ecx.training.together import Run, drive
 from ecx.training.workdir import WorkFolder
 
 log = logging.getLogger("ecx")
@@ -48,21 +48,29 @@ def train(config: Config, devices: Devices | None = None) -> dict[str, Any]:
     configure_process()
     show_progress(jax.process_index() == 0)
     config.require("model", "data", "workdir")
+    with StopRequest().listening() as stop:
+        return drive([training_run(config, devices or Devices(), stop)], stop)[0]
+
+
+def training_run(config: Config, devices: Devices, stop: StopRequest, name: str = "") -> Run[dict[str, Any]]:
     config, folder = resolved(config), WorkFolder(config.workdir)
     with folder.locked(), CompilationCounter() as compilations:
         folder.check(config, "train")
         data = Data.read(config)
         model = data.checked_model(config)
         folder.record(config, "train", data.digest)
-        run = _Run(model, data, folder, devices or Devices())
+        run = _Run(model, data, folder, devices, stop, name)
         with contextlib.closing(run.history):
-            metrics = run.fit_and_test()
+            metrics = yield from run.fit_and_test()
         run.profiler.report(compilations)
     return metrics
 
 
 class _Run:
-    def __init__(self, model: Model, data: Data, folder: WorkFolder, devices: Devices):
+    def __init__(
+        self, model: Model, data: Data, folder: WorkFolder, devices: Devices, stop: StopRequest, name: str
+    ):
+        self.stop, self.name = stop, name
         self.model, self.data, self.folder, self.devices = model, data, folder, devices
         self.profiler = Profiler(model.config.profile, str(folder.path / "profile"))
         self.history = History(folder)
@@ -70,18 +78,17 @@ class _Run:
         self.params: list[Params] = []
         self.epochs: list[int] = []
 
-    def fit_and_test(self) -> dict[str, Any]:
+    def fit_and_test(self) -> Run[dict[str, Any]]:
         model, data, config = self.model, self.data, self.model.config
         for one in model.inputs.values():
             one.fit(data.train)
         held_out = data.test if config.select == "test" else data.dev
         examples = encode(model, data.train)
         validation = _Validation(held_out, Spool(map(unlabelled, held_out)), encode(model, held_out))
-        with stop_requests() as stop:
-            for stage in model.stages:
-                if stage.derive:
-                    examples, validation = self._carry_over(examples, validation)
-                self._fit_stage(examples, validation, stop)
+        for stage in model.stages:
+            if stage.derive:
+                examples, validation = self._carry_over(examples, validation)
+            yield from self._fit_stage(examples, validation)
         trained = Trained(model, self.params, [runner.layout for runner in self.runners])
         answers: Spool[Document] = Spool()
         test = Predictor(trained, self.runners).score(
@@ -101,7 +108,7 @@ class _Run:
         self.folder.write("metrics.json", metrics)
         return metrics
 
-    def _fit_stage(self, examples: Examples, validation: _Validation, stop: threading.Event) -> None:
+    def _fit_stage(self, examples: Examples, validation: _Validation) -> Run[None]:
         number = len(self.runners) + 1
         stage = self.model.stages[number - 1]
         runner = StageRunner(stage, Layout.fit(examples, stage.config.batch_size), self.devices)
@@ -112,8 +119,10 @@ class _Run:
 
         checkpoints = Checkpoints(self.folder.checkpoints(number))
         on_history = functools.partial(self.history.update, number)
-        trainer = StageTrainer(runner, examples, validate, checkpoints, on_history, stop, self.profiler)
-        params, progress = trainer.run(self.params, list(self.epochs))
+        trainer = StageTrainer(
+            runner, examples, validate, checkpoints, on_history, self.stop, self.profiler, self.name
+        )
+        params, progress = yield from trainer.run(self.params, list(self.epochs))
         self.runners.append(runner)
         self.params.append(self.devices.fetch(params))
         self.epochs.append(progress.best_epoch)

@@ -1,6 +1,7 @@
 """Feeds a stage's batches to its compiled step, several at a time and ahead of the device."""
 
 import functools
+import hashlib
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -43,13 +44,14 @@ class Report(NamedTuple):
 class Stepper:
     def __init__(self, runner: StageRunner, examples: Examples, number: int):
         """`number` tells the stages of a run apart."""
-        self._runner, self._examples, self._number = runner, examples, number
+        self._runner, self._examples, self.number = runner, examples, number
         self._stage, self._devices, self._config = runner.stage, runner.devices, runner.stage.config
         self._feed = Feed(examples, self._config.input, self._devices.own_shards(self._config.accumulate))
-        self._steps = self._config.steps_per_dispatch or (
+        self._group = self._config.steps_per_dispatch or (
             1 if jax.default_backend() == "cpu" else _ACCELERATOR_STEPS
         )
-        self._program = compiled(self._run, donate_argnums=0)
+        self._program = compiled(self.steps, donate_argnums=0)
+        self._signatures: dict[tuple, bytes] = {}
 
     def sample(self) -> Example:
         """One shard, for its shapes."""
@@ -68,22 +70,34 @@ class Stepper:
         self, state: TrainState, dispatch: Dispatch, wishes: tuple[bool, ...] = (False,)
     ) -> tuple[TrainState, Report]:
         """Launches the steps and returns without waiting. `state` must not be used again."""
+        return self._program(*self.arguments(state, dispatch, wishes))
+
+    def arguments(self, state: TrainState, dispatch: Dispatch, wishes: tuple[bool, ...]) -> tuple:
+        """Those of `steps`."""
         own = self._devices.own_shards()
         flags = np.tile(wishes, (1, own.stop - own.start, 1))
         batches, flags = self._devices.put_shards((dispatch.batches, flags), axis=1)
-        return self._program(state, self._runner.constants, batches, dispatch.rates, flags)
+        return state, self._runner.constants, batches, dispatch.rates, flags
+
+    def signature(self, state: TrainState, dispatch: Dispatch, wishes: tuple[bool, ...]) -> tuple:
+        """Equal for two runs only if they would run the very same program on the same devices."""
+        shapes = tuple(array.shape for array in dispatch.batches.values())
+        if shapes not in self._signatures:
+            program = self._program.lower(*self.arguments(state, dispatch, wishes)).as_text()
+            self._signatures[shapes] = hashlib.sha256(program.encode()).digest()
+        return self._devices.mesh, self._signatures[shapes]
 
     def _epoch(self, epoch: int, done: int) -> Iterator[Dispatch]:
         config = self._config
-        shuffle = (config.seed, self._number, epoch)
+        shuffle = (config.seed, self.number, epoch)
         plan = list(
             self._runner.layout.plan(self._examples, self._devices.count * config.accumulate, shuffle)
         )
         batches = self._feed.batches(plan[done:])
         while done < len(plan):
-            group = plan[done : done + self._steps]
+            group = plan[done : done + self._group]
             # Either a full group or one step, so that each shape compiles at most twice.
-            if len(group) < self._steps or any(planned.shape != group[0].shape for planned in group):
+            if len(group) < self._group or any(planned.shape != group[0].shape for planned in group):
                 group = group[:1]
             packed = list(itertools.islice(batches, len(group)))
             stacked = self._stage.finish(
@@ -94,7 +108,7 @@ class Stepper:
             done += len(group)
             yield Dispatch(stacked, rates, sum(planned.size for planned in group), epoch, done, len(plan))
 
-    def _run(
+    def steps(
         self, state: TrainState, constants: Params, batches: Batch, rates: jax.Array, wishes: jax.Array
     ) -> tuple[TrainState, Report]:
         spread = functools.partial(self._devices.spread, shards_at=2)

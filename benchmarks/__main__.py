@@ -1,0 +1,56 @@
+"""Times ecx beside PyTorch, on whatever device JAX finds, and prints one JSON line for each case."""
+
+import argparse
+import itertools
+import json
+import os
+
+from ecx.runtime import configure_process
+
+# PyTorch shares the GPU, and the allocator's settings apply to it too.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+configure_process()
+
+import jax  # noqa: E402
+import torch  # noqa: E402
+
+from benchmarks import models, timing, workloads  # noqa: E402
+from data_pipelines.corpora import load_corpus  # noqa: E402
+
+_DOCUMENTS = {"txl_tuned": 48, "hief": 160, "ket": 40, "cmn": 60}
+"""Enough for a round of a second or more. The others use their whole training split."""
+
+
+def main() -> None:
+    cases = [*workloads.WORKLOADS, "encoding"]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; default: all")
+    parser.add_argument(
+        "--made_up", action="store_true", help="use made-up corpora and encoders; needs no download"
+    )
+    parser.add_argument("--input", default="numpy", choices=("numpy", "tfdata"), help="ecx's training feed")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(cases):
+        parser.error(f"there is no case {unknown.pop()}")
+    # Compile times are those of a first run. PyTorch may use TF32 on a GPU, as JAX does by default.
+    jax.config.update("jax_enable_compilation_cache", False)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__, "torch": torch.__version__}
+    print(json.dumps(machine | {"gflops": timing.product_rates(arguments.rounds)}), flush=True)
+    for case in arguments.cases or cases:
+        if case == "encoding":
+            from benchmarks import encoding
+
+            config = workloads.config_of("hief", arguments.made_up)
+            texts = (unit.text for document in load_corpus(config.data).train for unit in document.units)
+            count = 500 if timing.TORCH_DEVICE == "cpu" else 5000
+            result = encoding.compare(config.encoder, list(itertools.islice(texts, count)), arguments.rounds)
+        else:
+            config = workloads.config_of(case, arguments.made_up, input=arguments.input)
+            most = _DOCUMENTS.get(case, 10**6) if timing.TORCH_DEVICE == "cpu" else 10**6
+            result = models.compare(case, *workloads.prepared(config, most), arguments.rounds)
+        print(json.dumps({"case": case} | result), flush=True)
+
+
+main()

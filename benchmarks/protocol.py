@@ -1,0 +1,62 @@
+"""Inter-EC's whole cross-validation: runs together, one after another, and the twin's training alone.
+
+python -m benchmarks.protocol [--made_up] [--folds=10] [--epochs=15] [--profile=FOLDER]
+"""
+
+import argparse
+import dataclasses
+import functools
+import json
+import tempfile
+
+import jax
+
+import ecx
+from benchmarks import workloads
+from benchmarks.timing import TORCH_DEVICE, seconds
+from benchmarks.twins.causes import InterEC
+from data_pipelines.planning import Layout
+from ecx.devices import Devices
+from ecx.inference import StageRunner
+from ecx.training.step import initial_state
+from ecx.training.stepper import Stepper
+
+
+def twin_seconds(config: ecx.Config, folds: int) -> float:
+    """The training steps of one fold in the fastest layout, times the folds. It pays for nothing else."""
+    model, examples = workloads.prepared(config, 10**6)
+    runner = StageRunner(model.stages[0], Layout.fit(examples, config.batch_size), Devices(jax.devices()[:1]))
+    params = jax.device_get(initial_state(runner.stage, Stepper(runner, examples, 1).sample()).params)
+    batches = [[examples[index] for index in planned.shards[0]] for planned in runner.layout.plan(examples)]
+
+    def epoch(twin: InterEC) -> None:
+        for batch in batches:
+            twin.train_on(batch)
+
+    twins = [InterEC(model, params, variant, TORCH_DEVICE) for variant in InterEC.variants]
+    return folds * config.epochs * min(seconds(functools.partial(epoch, twin)) for twin in 2 * twins)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--made_up", action="store_true")
+    parser.add_argument("--folds", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--profile", help="also traces a short run into this folder")
+    arguments = parser.parse_args()
+    config = workloads.config_of("inter_ec", arguments.made_up, epochs=arguments.epochs, second_epochs=0)
+    print(json.dumps({"twin_training_seconds": round(twin_seconds(config, arguments.folds), 1)}), flush=True)
+    for together in (arguments.folds, 0):
+        with tempfile.TemporaryDirectory() as folder:
+            run = dataclasses.replace(config, workdir=folder, fold=None)
+            taken = seconds(
+                functools.partial(ecx.crossval, run, range(1, arguments.folds + 1), together=together)
+            )
+        print(json.dumps({"together": together, "whole_run_seconds": round(taken, 1)}), flush=True)
+    if arguments.profile:
+        ecx.train(
+            dataclasses.replace(config, workdir=f"{arguments.profile}/profiled", epochs=2, profile=(17, 40))
+        )
+
+
+main()

@@ -1,0 +1,121 @@
+"""What is timed: real corpora and encoders, or made-up ones of the same sizes, which need no download."""
+
+import functools
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_pipelines.examples import Examples
+from data_pipelines.packing import Example
+from ecx.config import Config
+from ecx.models.base import Model
+from ecx.training.data import Data, encode, resolved
+
+_CAUSES = {"data": "sina", "encoder": "google-bert/bert-base-chinese"}
+_TURNS = {"data": "iemocap", "batch_size": 4}
+WORKLOADS: dict[str, dict[str, Any]] = {
+    "inter_ec": {"model": "inter_ec"} | _CAUSES,
+    "slsn": {"model": "slsn"} | _CAUSES,
+    "cmn": {"model": "cmn"} | _TURNS,
+    "txl": {"model": "txl"} | _TURNS,
+    "eacl": {"model": "eacl", "prompt": "text", "context": 0} | _TURNS,
+    "ket": {"model": "ket"} | _TURNS,
+    "hybrid": {"model": "hybrid"} | _TURNS,
+    "txl_tuned": {"model": "txl", "data": "meld", "tune_layers": 4, "prompt": "speaker"},
+    "hief": {"model": "hief", "data": "meld"},
+}
+_SIZES = {"sina": (1945, 15, 6), "iemocap": (120, 65, 12), "meld": (1200, 10, 10)}
+"""Documents, units in each and words in each unit, on average."""
+_WORDS = [f"w{number}" for number in range(5000)]
+_SCRATCH = tempfile.TemporaryDirectory(prefix="ecx-benchmark-")
+
+
+def made_up_records(corpus: str, times: int = 1) -> Iterator[dict[str, Any]]:
+    documents, units, words = _SIZES[corpus]
+    random = np.random.default_rng(0)
+    for _ in range(documents * times):
+        lengths = 1 + random.gamma(
+            2.5, (words - 0.5) / 2.5, 2 + int(random.gamma(5, (units - 1.5) / 5))
+        ).astype(int)
+        texts = [
+            " ".join(_WORDS[word % len(_WORDS)] for word in random.zipf(1.2, length)) for length in lengths
+        ]
+        made = [
+            {"text": text, "speaker": "AB"[random.integers(2)], "emotion": "neutral", "causes": []}
+            for text in texts
+        ]
+        for index in random.integers(1, len(made), 1 if corpus == "sina" else len(made)).tolist():
+            # A marker word, so that a model soon predicts about as many emotions as there are.
+            made[index] |= {
+                "text": f"{made[index]['text']} !",
+                "emotion": f"e{random.integers(6)}",
+                "causes": [index - 1],
+            }
+        yield {"units": made}
+
+
+def scratch_file(name: str, lines: Iterator[str]) -> str:
+    path = Path(_SCRATCH.name) / name
+    with path.open("w") as file:
+        file.writelines(f"{line}\n" for line in lines)
+    return str(path)
+
+
+@functools.cache
+def made_up_encoder() -> str:
+    """A base-sized BERT with random weights."""
+    import tokenizers
+    import transformers
+
+    folder = Path(_SCRATCH.name) / "encoder"
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "!", *_WORDS]
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(vocabulary))).save_pretrained(folder)
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(vocabulary)}, "[UNK]")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return str(folder)
+
+
+def config_of(name: str, made_up: bool, **changes: Any) -> Config:
+    settings = WORKLOADS[name] | {"input": "numpy"} | changes
+    if made_up:
+        records = map(json.dumps, made_up_records(settings["data"]))
+        settings |= {"data": scratch_file(f"{settings['data']}.jsonl", records), "encoder": made_up_encoder()}
+        if name == "ket":
+            settings["graph"] = scratch_file(
+                "graph.txt", (f"IsA\t{a}\t{_WORDS[n // 3]}\t2" for n, a in enumerate(_WORDS))
+            )
+            settings["lexicon"] = scratch_file("vad.txt", (f"{word}\t0.2\t0.7\t0.5" for word in _WORDS))
+    return resolved(Config(**settings))
+
+
+def prepared(config: Config, most_documents: int) -> tuple[Model, Examples]:
+    data = Data.read(config)
+    model = data.checked_model(config)
+    documents = list(data.train)[:most_documents]
+    for one in model.inputs.values():
+        one.fit(documents)
+    examples = encode(model, documents)
+    if config.model == "hief":
+        examples = Examples(
+            (_with_media(examples[index]) for index in range(len(examples))), examples.packing
+        )
+    return model, examples
+
+
+def _with_media(example: Example) -> Example:
+    """Random features shaped like Whisper's and SigLIP's, for three views of eight frames."""
+    count, random = len(example["unit_text"]), np.random.default_rng(0)
+    return example | {
+        "unit_has_text": np.ones(count, bool),
+        "unit_audio": random.standard_normal((count, 2304), np.float32).astype(np.float16),
+        "unit_has_audio": np.ones(count, bool),
+        "unit_frames": random.standard_normal((count, 3, 8, 768), np.float32).astype(np.float16),
+        "unit_has_frame": np.ones((count, 3, 8), bool),
+    }

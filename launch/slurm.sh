@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Submits ecx to Slurm with one task for each GPU. A job that is requeued or submitted again resumes.
+# Usage: launch/slurm.sh [--dry_run] NODES GPUS_PER_NODE VERB FLAGS...
+# The work folder must be on shared storage. SBATCH_PARTITION, SBATCH_TIMELIMIT and the like apply.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+[ $# -ge 3 ] || usage
+nodes=$1 gpus=$2
+shift 2
+run sbatch --job-name=ecx "--nodes=$nodes" "--ntasks-per-node=$gpus" "--gpus-per-node=$gpus" \
+    --requeue --signal=TERM@120 "--wrap=bash -c $(quoted "srun $(quoted "${ecx[@]}" "$@" --coordinator=auto)")"

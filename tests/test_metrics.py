@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from data_pipelines.records import Document, Unit
+from ecx.metrics import Scorer
+from ecx.models.slsn import decode
+from ecx.models.two_step import keep_likely_pairs, pair_all
+
+metrics = pytest.importorskip("sklearn.metrics")
+YES, NO = [0.0, 5.0], [5.0, 0.0]
+
+
+def scored(pairs_of_documents, **options):
+    scorer = Scorer(**options)
+    for gold, predicted in pairs_of_documents:
+        scorer.add(gold, predicted)
+    return scorer.scores()
+
+
+def with_causes(matrix):
+    return Document("d", tuple(Unit("x", causes=tuple(np.flatnonzero(row).tolist())) for row in matrix))
+
+
+def test_pair_scores_equal_scikit_learns():
+    gold, predicted = np.random.default_rng(0).random((2, 30, 6, 6)) < 0.2
+    scores = scored(zip(map(with_causes, gold), map(with_causes, predicted), strict=True))
+    views = {"pair": lambda x: x, "emotion": lambda x: x.any(axis=2), "cause": lambda x: x.any(axis=1)}
+    for name, view in views.items():
+        expected = metrics.precision_recall_fscore_support(
+            view(gold).ravel(), view(predicted).ravel(), average="binary"
+        )
+        assert [scores[f"{name}_{measure}"] for measure in ("precision", "recall", "f1")] == pytest.approx(
+            expected[:3]
+        )
+
+
+def test_pairs_lost_in_step_one_count_as_misses():
+    gold = Document("d", (Unit("a", causes=()), Unit("b", causes=(0,)), Unit("c", causes=(2,))))
+    heads = {"unit_emotion_logits": np.array([NO, YES, NO]), "unit_cause_logits": np.array([YES, NO, YES])}
+    unfiltered = pair_all(gold, heads)
+    filtered = keep_likely_pairs(unfiltered, {"pair_logits": np.array([YES, NO])})
+    assert (unfiltered.pairs, filtered.pairs) == ({(1, 0), (1, 2)}, {(1, 0)})
+    scores = scored([(gold, filtered)])
+    assert (scores["pair_precision"], scores["pair_recall"], scores["cause_f1"]) == (1, 0.5, 1)
+
+
+def test_slsn_readouts():
+    outputs = {
+        "unit_emotion_logits": np.array([NO, YES, NO]),
+        "unit_emotion_local_logits": np.array([[YES] * 3, [YES, YES, NO], [YES] * 3]),
+        "unit_cause_logits": np.array([YES, NO, YES]),
+        "unit_cause_local_logits": np.array([[YES, NO, YES], [YES] * 3, [YES, NO, YES]]),
+    }
+    pairs = {name: decode(Document("d", (Unit("x"),) * 3), outputs, name).pairs for name in "ECIU"}
+    assert pairs == {
+        "E": {(1, 0), (1, 1)},
+        "C": {(1, 0), (1, 2)},
+        "I": {(1, 0)},
+        "U": {(1, 0), (1, 1), (1, 2)},
+    }
+
+
+def test_emotion_and_forecast_scores_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    names = ["anger", "joy", "neutral"]
+    gold, guess, forecast = random.choice(names, (3, 300))
+    speakers, labelled = random.choice(["Ana", "ana ", "Ben"], 300), random.random(300) < 0.8
+    units = tuple(
+        Unit("x", s, emotion=e if known else None)
+        for s, e, known in zip(speakers, gold, labelled, strict=True)
+    )
+    answers = tuple(Unit("x", emotion=e, forecast=f) for e, f in zip(guess, forecast, strict=True))
+    documents = Document("d", units, {"group": "scripted"}), Document("d", answers)
+    scores = scored([documents], ignored_label="neutral", majority_reply="joy")
+    pair = gold[labelled], guess[labelled]
+    assert scores["weighted_f1"] == pytest.approx(metrics.f1_score(*pair, average="weighted"))
+    assert scores["micro_f1"] == pytest.approx(metrics.f1_score(*pair, average="micro", labels=names[:2]))
+    assert scores["groups"]["scripted"]["accuracy"] == pytest.approx(metrics.accuracy_score(*pair))
+    assert [list(row.values()) for row in scores["confusion"].values()] == metrics.confusion_matrix(
+        *pair
+    ).tolist()
+    assert [row["f1"] for row in scores["per_class"].values()] == pytest.approx(
+        metrics.f1_score(*pair, average=None)
+    )
+    replies = labelled[1:] & ((speakers[1:] == "Ben") != (speakers[:-1] == "Ben"))
+    for found, guesses in ((scores, forecast), (scores["forecast_baselines"]["copy"], guess)):
+        assert found["uar"] == pytest.approx(
+            metrics.balanced_accuracy_score(gold[1:][replies], guesses[:-1][replies])
+        )
+        assert found["war"] == pytest.approx(metrics.accuracy_score(gold[1:][replies], guesses[:-1][replies]))
+    assert scores["forecast_baselines"]["majority"]["uar"] == pytest.approx(1 / 3)

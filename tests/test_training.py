@@ -1,0 +1,186 @@
+"""The trainer's promises that can be shown within one process."""
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import ecx
+from ecx.devices import Devices
+from ecx.training.crossval import summarise
+from ecx.training.workdir import WorkFolder
+from tests.tiny import sample_records, write_records
+
+pytestmark = pytest.mark.xdist_group("training")
+
+
+def train_alone(config):
+    return ecx.train(config, Devices(jax.devices()[:1]))
+
+
+def weights(config):
+    return safetensors.numpy.load_file(Path(config.workdir, "model", "weights.safetensors"))
+
+
+def history(workdir):
+    return [json.loads(line) for line in Path(workdir, "history.jsonl").read_text().splitlines()]
+
+
+def losses(workdir):
+    return [loss for epoch in history(workdir) for loss in epoch["losses"].values()]
+
+
+@pytest.fixture(scope="module")
+def small(tiny_config):
+    def make(**changes):
+        usual = {"tune_layers": 0, "context": 0, "epochs": 2, "batch_size": 8, "schedule": "constant"}
+        return tiny_config("eacl", **usual | changes)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def finished(small):
+    config = small()
+    train_alone(config)
+    return config
+
+
+@pytest.fixture
+def messages(caplog):
+    logging.getLogger("ecx").addHandler(caplog.handler)
+    yield caplog
+    logging.getLogger("ecx").removeHandler(caplog.handler)
+
+
+def test_four_devices_with_sharded_state_and_grouped_steps_train_as_one_does(finished, small, monkeypatch):
+    monkeypatch.setattr("ecx.devices._SMALLEST_SHARDED", 8)
+    assert not Devices().put(np.zeros((8, 8)), sharded=True).is_fully_replicated
+    config = small(shard_state=True, steps_per_dispatch=3)
+    ecx.train(config)
+    assert losses(config.workdir) == pytest.approx(losses(finished.workdir), rel=1e-3)
+
+
+def test_accumulating_passes_changes_nothing(tiny_config):
+    whole, in_passes = (tiny_config("txl", knowledge=False, layers=0, accumulate=passes) for passes in (1, 3))
+    train_alone(whole), train_alone(in_passes)
+    assert losses(in_passes.workdir) == pytest.approx(losses(whole.workdir), rel=1e-4)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), weights(whole), weights(in_passes))
+
+
+def test_bfloat16_keeps_float32_weights_and_nearly_the_losses(finished, small):
+    config = small(precision="bfloat16")
+    train_alone(config)
+    assert {array.dtype.name for array in weights(config).values()} == {"float32"}
+    assert losses(config.workdir) != losses(finished.workdir)
+    assert losses(config.workdir) == pytest.approx(losses(finished.workdir), rel=0.05)
+
+
+def test_raising_epochs_continues_to_the_weights_of_an_unbroken_run(finished, small):
+    config = small(epochs=1)
+    train_alone(config)
+    first_epoch = history(config.workdir)[0]
+    train_alone(dataclasses.replace(config, epochs=2))
+    assert history(config.workdir)[0] == first_epoch
+    np.testing.assert_equal(weights(config), weights(finished))
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: bytes(len(data))])
+def test_a_damaged_newest_checkpoint_is_passed_over(damage, finished, small, messages):
+    config = small(checkpoint_seconds=0.3, second_epochs=0, epochs=1)
+    train_alone(config)
+    train_alone(config := dataclasses.replace(config, epochs=2, checkpoint_seconds=1000))
+    expected = weights(config)
+    newest = max(Path(config.workdir, "checkpoints", "stage1").iterdir(), key=lambda folder: int(folder.name))
+    for file in newest.glob("arrays/**/d/*"):
+        file.write_bytes(damage(file.read_bytes()))
+    train_alone(config)
+    assert f"{newest} is damaged" in messages.text
+    np.testing.assert_equal(weights(config), expected)
+
+
+def test_a_non_finite_loss_names_the_step_and_keeps_the_state_before_it(small):
+    config = small(learning_rate=1e30)
+    for _ in range(2):
+        with pytest.raises(ecx.UserError, match=r"not finite at step 2 \(stage 1, epoch 1\)"):
+            train_alone(config)
+    assert list(Path(config.workdir, "checkpoints", "stage1").iterdir())
+    assert not Path(config.workdir, "model").exists()
+
+
+def test_another_run_is_refused_and_overwrites_nothing(finished, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in Path(finished.workdir).rglob("[!.]*") if path.is_file()}
+
+    before = files()
+    changed = sample_records()
+    changed[3]["units"][0]["text"] += "!"
+    refusals = {
+        "--seed was 0 and is now 1": {"seed": 1},
+        "--epochs was 2 and is now 1": {"epochs": 1},
+        "other data": {"data": write_records(tmp_path / "other.jsonl", changed)},
+    }
+    for message, change in refusals.items():
+        with pytest.raises(ecx.UserError, match=message):
+            ecx.train(dataclasses.replace(finished, **change))
+    with pytest.raises(ecx.UserError, match="belongs to 'ecx train'"):
+        ecx.crossval(finished)
+    with WorkFolder(finished.workdir).locked(), pytest.raises(ecx.UserError, match="another run is using"):
+        ecx.train(finished)
+    assert files() == before
+
+
+def test_crossval_gives_the_same_scores_together_as_in_turn(small, monkeypatch):
+    from ecx.training import together
+
+    teams, side_by_side = [], together._side_by_side
+    monkeypatch.setattr(together, "_side_by_side", lambda *a: teams.append(len(a[1])) or side_by_side(*a))
+    monkeypatch.setattr(jax, "devices", lambda devices=jax.devices()[:2]: devices)  # noqa: B008
+    configs = [small(second_epochs=0, epochs=1) for _ in range(2)]
+    in_turn, at_once = (
+        ecx.crossval(config, [1, 2], 2, size) for config, size in zip(configs, (0, 2), strict=True)
+    )
+    assert teams
+    assert at_once["test"]["weighted_f1"] == pytest.approx(in_turn["test"]["weighted_f1"])
+    assert losses(configs[1].workdir) == pytest.approx(losses(configs[0].workdir), rel=1e-3)
+    scores = [run["test"]["weighted_f1"] for run in in_turn["runs"]]
+    assert in_turn["test"]["weighted_f1"] == pytest.approx(np.mean(scores))
+    assert in_turn["standard_deviation"]["weighted_f1"] == pytest.approx(np.std(scores, ddof=1))
+    records = map(json.loads, Path(configs[0].workdir, "predictions.jsonl").read_text().splitlines())
+    assert {(record["fold"], record["seed"]) for record in records} == {(1, 0), (1, 1), (2, 0), (2, 1)}
+
+
+def test_a_collapsed_fold_is_flagged():
+    facts = dict.fromkeys(
+        ("model", "data", "selected_on", "oracle", "sees_later_units", "training_seconds"), 0
+    )
+    runs = {f"fold{n}": facts | {"test": {"pair_f1": score}} for n, score in enumerate((0.6, 0.06, 0.5))}
+    assert summarise(runs)["collapsed"] == ["fold1"]
+
+
+def test_an_oracle_and_selection_on_test_are_labelled_and_the_oracle_cannot_predict(tiny_config, tmp_path):
+    (tmp_path / "vectors.txt").write_text("the 0.1 0.2\nwas 0.3 -0.1\n")
+    config = tiny_config(
+        "inter_ec", oracle=True, select="test", second_epochs=0, vectors=tmp_path / "vectors.txt"
+    )
+    metrics = train_alone(config)
+    assert (metrics["oracle"], metrics["selected_on"], metrics["test"]["emotion_f1"]) == (True, "test", 1)
+    assert history(config.workdir)[0]["test"]["cause_f1"] == metrics["test"]["cause_f1"]
+    with pytest.raises(ecx.UserError, match="Bound oracle"):
+        ecx.load(config.workdir).predict("He left, and she was sad.")
+
+
+def test_the_profile_has_both_traces_and_a_summary(small, messages):
+    config = small(profile="3,6", second_epochs=0)
+    train_alone(config)
+    assert {
+        path.name.split(".")[-2] for path in Path(config.workdir).glob("profile/plugins/profile/*/*")
+    } == {"xplane", "json"}
+    assert list(Path(config.workdir).glob("profile/**/perfetto_trace.json.gz"))
+    for phrase in ("profile of 4 steps", "fusion", "waiting for input", "compilations in this run"):
+        assert phrase in messages.text
