@@ -124,9 +124,14 @@ class Layout:
             items = self.budget[axis]
             if len(shards) > 1:
                 items = max(math.ceil(items * _SHARD_SLACK / len(shards)), self.largest[axis])
-            spare = 0 if kind == "flat" else 0.3 + 0.012 * items / length
-            lane_length[axis], usual[axis] = length, math.ceil(items / length + spare)
+            lane_length[axis], usual[axis] = length, items / length
+
+        def lanes(axis: str, growth: float) -> int:
+            """Lanes never fill quite perfectly, so there is a little to spare."""
+            full = usual[axis] * growth
+            return math.ceil(full if examples.packing[axis] == "flat" else full * 1.012 + 0.3)
+
         growth = 1.0
-        while any(needed[axis] > math.ceil(usual[axis] * growth) for axis in usual):
+        while any(needed[axis] > lanes(axis, growth) for axis in usual):
             growth *= _GROWTH
-        return {axis: (math.ceil(usual[axis] * growth), lane_length[axis]) for axis in usual}
+        return {axis: (lanes(axis, growth), lane_length[axis]) for axis in usual}

@@ -1,5 +1,6 @@
 """Scores predictions against gold labels, one document at a time. All scores are fractions."""
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +11,8 @@ from ecx.labels import NO_EMOTION, cause_flags, emotion_flags, reply_emotions
 Scores = dict[str, Any]
 
 _FULL_WINDOW = 3
+_POSITIONS = (0, 10, 40)
+"""Where the bands of turns begin that are also scored apart."""
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -74,6 +77,7 @@ class Scorer:
         self._majority_reply = majority_reply
         self._sets: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
         self._emotions = Confusion()
+        self._positions: dict[int, Confusion] = defaultdict(Confusion)
         self._groups: dict[str, Confusion] = defaultdict(Confusion)
         self._forecasts: dict[str, Confusion] = defaultdict(Confusion)
         self._full_windows: dict[str, Confusion] = defaultdict(Confusion)
@@ -82,9 +86,10 @@ class Scorer:
         if any(unit.causes is not None for unit in predicted.units):
             self._add_causes(gold, predicted)
         group = gold.extra.get("group")
-        for unit, answer in zip(gold.units, predicted.units, strict=True):
+        for index, (unit, answer) in enumerate(zip(gold.units, predicted.units, strict=True)):
             if unit.emotion is not None and answer.emotion is not None:
                 self._emotions[unit.emotion, answer.emotion] += 1
+                self._positions[bisect.bisect(_POSITIONS, index) - 1][unit.emotion, answer.emotion] += 1
                 if isinstance(group, str):
                     self._groups[group][unit.emotion, answer.emotion] += 1
         if any(unit.forecast is not None for unit in predicted.units):
@@ -108,6 +113,10 @@ class Scorer:
                 counted = set(emotions.labels()) - {self._ignored_label}
                 scores["micro_f1"] = _precision_recall_f1(*emotions.counts(counted))["f1"]
             scores |= {"per_class": emotions.per_class(), "confusion": emotions.matrix()}
+        if len(self._positions) > 1:
+            scores["weighted_f1_from_turn"] = {
+                str(_POSITIONS[band]): turns.weighted_f1() for band, turns in sorted(self._positions.items())
+            }
         if self._groups:
             scores["groups"] = {
                 name: {"weighted_f1": group.weighted_f1(), "accuracy": group.accuracy()}

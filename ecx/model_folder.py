@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,8 @@ from ecx.models import model_class
 from ecx.models.base import LabelSet, Model
 
 _ENCODER_FILES = ("config.json", "tokenizer.json", "preprocessor_config.json", "model.safetensors")
-_PRIVATE_PATHS = ("data", "vectors", "graph", "lexicon", "start_from")
+_PRIVATE_PATHS = ("data", "vectors", "graph", "lexicon")
+_SIZES = ("model_type", "vocab_size", "hidden_size", "num_hidden_layers")
 
 
 class Trained(NamedTuple):
@@ -57,12 +59,21 @@ def save_model(folder: epath.Path, trained: Trained) -> None:
         "ecx": __version__,
         "config": settings,
         "encoders_in_this_folder": copied,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "encoder_sizes": _encoder_sizes(model),
         "labels": dataclasses.asdict(model.labels),
         "layouts": [dataclasses.asdict(layout) for layout in trained.layouts],
         "inputs": {key: value for key, value in state.items() if not isinstance(value, np.ndarray)},
     }
-    write_json(folder / "model.json", description)
+    write_json(folder / "model.json", description | {"sha256": _digest(description, weights)})
+
+
+def _digest(description: dict[str, Any], weights: bytes) -> str:
+    return hashlib.sha256(json.dumps(description).encode() + hashlib.sha256(weights).digest()).hexdigest()
+
+
+def _encoder_sizes(model: Model) -> dict[str, list[Any]]:
+    encoders = {name: each for one in model.inputs.values() for name, each in one.pretrained().items()}
+    return {name: [encoder.config.get(key) for key in _SIZES] for name, encoder in encoders.items()}
 
 
 def _copy_encoder(source: Path, target: epath.Path) -> None:
@@ -76,13 +87,17 @@ def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
     description = read_versioned(folder / "model.json")
     try:
         weights = (folder / "weights.safetensors").read_bytes()
-        if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
-            raise ValueError("weights.safetensors is not the file that model.json describes")
+        if description.pop("sha256") != _digest(description, weights):
+            raise ValueError("model.json or weights.safetensors has changed since it was saved")
         arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
         copied = {name: str(folder / Path(name).name) for name in description["encoders_in_this_folder"]}
         config = Config(**{**description["config"], **copied, **overrides})
         kind = model_class(config.model)
         model = kind(config.with_defaults(kind.defaults), LabelSet(**description["labels"]))
+        if _encoder_sizes(model) != description["encoder_sizes"]:
+            raise UserError(
+                f"{config.encoder} is not the model's encoder, {description['config'].get('encoder')}"
+            )
         values = traverse_util.unflatten_dict(description["inputs"], sep="/")
         for name, one in model.inputs.items():
             one.restore(values.get(name, {}) | arrays.get("inputs", {}).get(name, {}))

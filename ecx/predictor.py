@@ -109,7 +109,8 @@ class Predictor:
         return Streamer(self.model, self.params)
 
     def _chunks(self, documents: Iterable[Document]) -> Iterator[list[Document]]:
-        return chunks(documents, min(one.units_a_chunk for one in self.model.inputs.values()))
+        """The first document goes alone, so that output starts early."""
+        return chunks(documents, self.model.units_a_chunk, first=1)
 
     def _answer(
         self, given: list[Document], cached: bool = False, observe: Observer | None = None

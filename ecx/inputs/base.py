@@ -50,15 +50,15 @@ class Input(ABC):
         return {}
 
 
-def chunks(documents: Iterable[Document], units: int) -> Iterator[list[Document]]:
-    """Runs of whole documents that hold about this many units."""
+def chunks(documents: Iterable[Document], units: int, first: int | None = None) -> Iterator[list[Document]]:
+    """Runs of whole documents that hold about this many units, or that grow to it from `first`."""
     chunk: list[Document] = []
-    count = 0
+    count, wanted = 0, first or units
     for document in documents:
         chunk.append(document)
         count += max(1, len(document.units))
-        if count >= units:
+        if count >= wanted:
             yield chunk
-            chunk, count = [], 0
+            chunk, count, wanted = [], 0, min(units, 16 * count)
     if chunk:
         yield chunk

@@ -78,16 +78,18 @@ class Words(Input):
         return [[known[word] for word in words if word in known] for words in texts]
 
     def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
-        texts = [split_words(unit.text) for document in documents for unit in document.units[first:]]
+        units = (unit for document in documents for unit in document.units[first:])
+        # The corpora's clauses are cut at commas and do not keep them.
+        texts = [split_words(unit.text.rstrip(", ，")) for unit in units]
         ids = iter(self.ids(texts, cached))
         examples = []
         for document in documents:
-            units = [next(ids) for _ in document.units[first:]]
-            lengths = [len(words) for words in units]
+            own = [next(ids) for _ in document.units[first:]]
+            lengths = [len(words) for words in own]
             examples.append(
                 {
-                    "word_id": np.array([word for words in units for word in words], np.int32),
-                    "word_unit": np.repeat(np.arange(len(units), dtype=np.int32), lengths),
+                    "word_id": np.array([word for words in own for word in words], np.int32),
+                    "word_unit": np.repeat(np.arange(len(own), dtype=np.int32), lengths),
                     "word_position": positions_in(lengths),
                 }
             )

@@ -134,11 +134,15 @@ class Model(ABC):
             axis: kind for one in self.inputs.values() for axis, kind in one.packing.items()
         }
 
+    @property
+    def units_a_chunk(self) -> int:
+        return min(one.units_a_chunk for one in self.inputs.values())
+
     def finish(self, batch: Example) -> Example:
         return functools.reduce(lambda so_far, one: one.finish(so_far), self.inputs.values(), batch)
 
     def examples(self, documents: Iterable[Document], cached: bool) -> Iterator[Example]:
-        for chunk in chunks(documents, min(one.units_a_chunk for one in self.inputs.values())):
+        for chunk in chunks(documents, self.units_a_chunk):
             encoded = [one.encode(chunk, cached) for one in self.inputs.values()]
             for document, *parts in zip(chunk, *encoded, strict=True):
                 yield functools.reduce(dict.__or__, parts, self.targets(document))

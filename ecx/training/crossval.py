@@ -57,7 +57,7 @@ def crossval(
     }
     with folder.locked():
         folder.check(config, "crossval")
-        folder.record(config, "crossval")
+        folder.record(config, "crossval", folder.data_hash() or {})
         configs = {
             name: dataclasses.replace(config, fold=fold, seed=seed, workdir=str(folder.path / name))
             for name, (fold, seed) in runs.items()
@@ -66,6 +66,9 @@ def crossval(
         metrics = summarise(results)
         for file in ("predictions.jsonl", "history.jsonl"):
             folder.write_lines(file, _joined(folder, runs, file))
+        folder.record(
+            config, "crossval", {name: WorkFolder(one.workdir).data_hash() for name, one in configs.items()}
+        )
         folder.write("metrics.json", metrics)
     return metrics
 

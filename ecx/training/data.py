@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data_pipelines.corpora import fold_numbers, load_corpus
 from data_pipelines.examples import Examples
+from data_pipelines.readers.text import open_binary
 from data_pipelines.records import Document
 from data_pipelines.splits import Corpus, shared_texts
 from data_pipelines.spool import Spool
@@ -70,6 +71,9 @@ class Data:
             len(dev),
             len(test),
         )
+        for path in filter(None, (config.vectors, config.graph, config.lexicon)):
+            with open_binary(path) as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
         corpus = dataclasses.replace(corpus, train=train, dev=dev, test=test)
         for split, ids in shared_texts(corpus).items():
             if ids:

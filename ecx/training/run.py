@@ -58,6 +58,7 @@ def training_run(config: Config, devices: Devices, stop: StopRequest, name: str 
         folder.check(config, "train")
         data = Data.read(config)
         model = data.checked_model(config)
+        folder.check_data(config, data.digest)
         folder.record(config, "train", data.digest)
         run = _Run(model, data, folder, devices, stop, name)
         with contextlib.closing(run.history):

@@ -67,13 +67,18 @@ class WorkFolder:
                 f"{self.path}: holds a run with other settings: {changes}. Choose another work folder."
             )
 
-    def record(self, config: Config, kind: str, data_hash: str | None = None) -> None:
+    def data_hash(self) -> Any:
         file = self.path / "config.json"
-        if file.exists() and (earlier := read_versioned(file))["data_sha256"] != data_hash:
+        return read_versioned(file)["data_sha256"] if file.exists() else None
+
+    def check_data(self, config: Config, data_hash: str) -> None:
+        if self.data_hash() not in (None, data_hash):
             raise UserError(
-                f"{self.path}: holds a run on other data: the documents of {config.data} are not those that "
-                f"{earlier['settings']['data']} had then. Choose another work folder."
+                f"{self.path}: holds a run on other data: {config.data}, or a file of vectors or knowledge, "
+                "is not what it was. Choose another work folder."
             )
+
+    def record(self, config: Config, kind: str, data_hash: Any) -> None:
         versions = {"ecx": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
         content = {
             "format_version": FORMAT_VERSION,
