@@ -58,7 +58,7 @@ class Feed:
 def prefetch(items: Iterable[Item], depth: int = 3) -> Iterator[Item]:
     """Produces items in a background thread, `depth` ahead of their use."""
     iterator: Iterator[Any] = iter(items)
-    end = object()
+    end: Any = object()
     thread = ThreadPoolExecutor(1)
     try:
         ahead = deque(thread.submit(next, iterator, end) for _ in range(depth))

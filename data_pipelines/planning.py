@@ -60,8 +60,10 @@ class Layout:
             budget[axis] = _rounded(means[column] * slack)
             largest[axis] = min(int(examples.counts[:, column].max()), budget[axis])
             lengths = examples.lengths[axis]
-            # A freak sequence gets a shape of its own instead of stretching every batch.
+            # A freak sequence gets a shape of its own instead of stretching every batch. But a lane
+            # must hold a few sequences, or it cannot be filled.
             usual = min(lengths.max(), 4 * np.percentile(lengths, 99)) if len(lengths) else 1
+            usual = max(usual, min(2.5 * lengths.sum() / max(1, len(lengths)), budget[axis]))
             lane_length[axis] = 1 if kind == "flat" else 4 * math.ceil(usual / 4)
         return cls(budget, largest, lane_length, 4 * batch_size)
 

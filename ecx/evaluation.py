@@ -45,8 +45,8 @@ def check_known_labels(model: Model, documents: Iterable[Document], strict: bool
         for index, unit in enumerate(document.units):
             if unit.emotion is not None and unit.emotion not in known:
                 message = (
-                    f"{document.place}: unit {index} of document {document.id!r} has the label {unit.emotion!r}, "
-                    f"which the training split never has (it has {', '.join(model.labels.emotions)})"
+                    f"{document.place}: unit {index} of document {document.id!r} is {unit.emotion!r}, "
+                    f"a label that the training split never has (it has {', '.join(model.labels.emotions)})"
                 )
                 if strict:
                     raise UserError(message)

@@ -11,6 +11,7 @@ import jax
 
 from data_pipelines.errors import UserError
 from data_pipelines.examples import Examples
+from data_pipelines.packing import Example
 from data_pipelines.readers import read_string
 from data_pipelines.records import Document, from_record, to_record
 from ecx.devices import Devices
@@ -117,7 +118,8 @@ class Predictor:
     ) -> list[Document]:
         # The labels go before anything reads the documents, so they cannot change an answer.
         documents = answers = given if self.config.oracle else [unlabelled(document) for document in given]
-        examples, outputs = list(self.model.examples(documents, cached)), []
+        examples = list(self.model.examples(documents, cached))
+        outputs: list[Example] = []
         for runner, params in zip(self.runners, self.params, strict=True):
             stage = runner.stage
             if stage.derive:

@@ -45,7 +45,7 @@ class ClauseTwin(Twin):
         }
 
     def _layout(self, lengths: np.ndarray, buckets: int) -> list[tuple]:
-        """For each LSTM call: the order of its inputs, how to cut them up, and where each item's output is."""
+        """For each LSTM call: its inputs' order, how to cut them up, and where each item's output is."""
         starts, positions = np.cumsum(lengths) - lengths, positions_in(lengths)
         if not buckets:
             order = np.lexsort((np.repeat(np.argsort(np.argsort(-lengths)), lengths), positions))

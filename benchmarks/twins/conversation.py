@@ -113,7 +113,7 @@ class TunedTxl(Txl):
 
 
 class Cmn(ConversationTwin):
-    """Each side's turns are closed up, and all its GRUs step together. `nn.GRU` would project each window anew."""
+    """Each side's turns are closed up and all GRUs step together. `nn.GRU` would project each window."""
 
     def forward(self, batch: Tensors) -> Tensors:
         config, position, speaker = self.config, batch["position"], batch["unit_speaker"]

@@ -55,7 +55,7 @@ def flags_of(verb: str) -> flags.FlagValues:
         flags.DEFINE_integer(
             "seeds", 1, "How many seeds to run, from --seed on.", lower_bound=1, flag_values=values
         )
-        text = "Runs that share each device and one program; 0 is one after another. Default: 0 on a CPU, else 10."
+        text = "Runs that share a device and a program; 0 is one by one. Default: 0 on a CPU, else 10."
         flags.DEFINE_integer("together", None, text, lower_bound=0, flag_values=values)
     if verb == "predict":
         flags.DEFINE_enum(

@@ -9,6 +9,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16)
 import numpy as np
 import safetensors
+import tokenizers
 
 from data_pipelines.errors import UserError
 
@@ -36,7 +37,23 @@ class Pretrained:
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
-        return json.loads(self.file("config.json").read_bytes())
+        path = self.file("config.json")
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{path}: not a model's configuration ({error})") from error
+
+    def tokenizer(self) -> tokenizers.Tokenizer:
+        """One that neither pads nor cuts, and reads a user's "<mask>" or "[SEP]" as plain text."""
+        path = self.file("tokenizer.json")
+        try:
+            tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        except Exception as error:  # the library raises nothing narrower
+            raise UserError(f"{path}: not a readable tokenizer ({error})") from error
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True
+        return tokenizer
 
     def file(self, name: str) -> Path:
         if self.folder:
@@ -52,9 +69,10 @@ class Pretrained:
             return Path(huggingface_hub.hf_hub_download(self._repository, name, revision=self._revision))
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
             raise UserError(
-                f"{self._repository} is not a folder, and its {name} could not be fetched from the Hugging Face "
-                f"hub ({type(error).__name__}). Without the hub, put the model's config.json, tokenizer.json "
-                "and model.safetensors in a folder and pass that folder as the encoder (--encoder=FOLDER)."
+                f"{self._repository} is not a folder, and its {name} could not be fetched from the Hugging "
+                f"Face hub ({type(error).__name__}). Without the hub, put the model's config.json, "
+                "tokenizer.json and model.safetensors in a folder, and give that folder in place of the name "
+                "(--encoder=FOLDER)."
             ) from error
 
 

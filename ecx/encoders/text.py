@@ -63,12 +63,7 @@ class TextEncoder:
 
     @functools.cached_property
     def tokenizer(self) -> tokenizers.Tokenizer:
-        tokenizer = tokenizers.Tokenizer.from_file(str(self.pretrained.file("tokenizer.json")))
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        # A user's "<mask>" or "[SEP]" is text, not a control token.
-        tokenizer.encode_special_tokens = True
-        return tokenizer
+        return self.pretrained.tokenizer()
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
         return [each.ids for each in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]

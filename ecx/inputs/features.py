@@ -45,8 +45,8 @@ class UnitFeatures(Input):
                 f"No unit of the training split has {self.name}. --modalities chooses what is read."
             )
         variance = np.maximum(squares / count - (sums / count) ** 2, 0)
-        self._mean = np.float32(sums / count)
-        self._spread = np.float32(np.sqrt(variance + 1e-3 * variance.mean() + 1e-8))
+        self._mean = (sums / count).astype(np.float32)
+        self._spread = np.sqrt(variance + 1e-3 * variance.mean() + 1e-8).astype(np.float32)
 
     def standardised(self, features: np.ndarray) -> np.ndarray:
         return np.clip((features - self._mean) / self._spread, -1e3, 1e3).astype(np.float16)

@@ -68,7 +68,7 @@ class PairedText(UnitFeatures):
 
 
 class Frames(Input):
-    """Gives `unit_frames` [views, frames, ...], as features or pixels, and `unit_has_frame` [views, frames]."""
+    """Gives `unit_frames` [views, frames, ...], features or pixels, and `unit_has_frame` [views, frames]."""
 
     packing: Packing = {}  # noqa: RUF012
     units_a_chunk = 64

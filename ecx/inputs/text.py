@@ -101,6 +101,7 @@ class TunedText(_Text):
     def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
         units = self._passages(documents, first)
         passages = [passage for unit in units for passage in unit]
+        empty: np.ndarray
         if self.top.first:
             states = self.encoder.encode(passages, [self.top.first - 1], pooled=False, cached=cached)
             inputs, empty = (

@@ -29,7 +29,7 @@ def read_vectors(path: str) -> tuple[list[str], np.ndarray]:
             try:
                 vector = np.array(fields[1:][-width:], np.float32)
             except ValueError:
-                vector = np.zeros(0)
+                vector = np.zeros(0, np.float32)
             # Some of GloVe's words contain spaces, but a number there means that the row is too long.
             too_long = len(fields) > width + 1 and _NUMBER.fullmatch(fields[-width - 1])
             if not width or too_long or len(vector) != width or not np.isfinite(vector).all():

@@ -10,7 +10,7 @@ from ecx.layers.transformer import Block
 
 
 class Fusion(nn.Module):
-    """`average`, `transformer` or `lstm_transformer`, each ending in the mean of the items that are present."""
+    """`average`, `transformer` or `lstm_transformer`, each ending in the mean of the items present."""
 
     method: str
     layers: int

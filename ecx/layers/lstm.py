@@ -48,7 +48,7 @@ def run_lstms(
     joined = (sequence[1:] == sequence[:-1]).astype(jnp.float32)[..., None]
     prepared = []
     for weights, inputs, reverse in runs:
-        halves = np.repeat(np.float32([0.5, 0.5, 1, 0.5]), len(weights.hidden_kernel))
+        halves = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), len(weights.hidden_kernel))
         carries = jnp.pad(joined, ((0, 1) if reverse else (1, 0), (0, 0), (0, 0)))
         projected = project(inputs, weights.input_kernel * halves)
         prepared.append((projected, weights.hidden_kernel * halves, (weights.bias * halves)[None], carries))

@@ -35,10 +35,11 @@ class SpeakerMemory(nn.Module):
         present = sequences_with_past(self, sequence, self.window)[slots] == sequence
         own = with_past(self, "speaker", speaker, self.window)[slots] == speaker
 
-        def read(states: tuple[jax.Array, jax.Array], slot: tuple) -> tuple:
+        def read(states: tuple[jax.Array, jax.Array], slot: tuple[jax.Array, ...]) -> tuple:
             """A slot belongs to one side, so one GRU step for each level serves both."""
             offset, is_own, is_other = slot
-            inputs = jnp.where(is_own, *jax.lax.dynamic_slice_in_dim(projected, offset, count, axis=2))
+            as_own, as_other = jax.lax.dynamic_slice_in_dim(projected, offset, count, axis=2)
+            inputs = jnp.where(is_own, as_own, as_other)
             active = states[0] * is_own, states[1] * is_other
             recurrent = product(jnp.concatenate(active, axis=-1), kernel, product_type())
             reset, update = jnp.split(
@@ -50,7 +51,8 @@ class SpeakerMemory(nn.Module):
 
         sides = jnp.stack([present & own, present & ~own])
         start = jnp.zeros((levels, count, width))
-        _, memories = jax.lax.scan(read, (start, start), (jnp.arange(self.window), *sides[..., None]))
+        steps = jnp.arange(self.window), *sides[..., None]
+        memories: jax.Array = jax.lax.scan(read, (start, start), steps)[1]
         for hop in range(self.hops):
             scores = (memories[:, hop] * query).sum(axis=-1)
             weights = masked_softmax(scores.T, sides.swapaxes(1, 2)).sum(axis=0).T

@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,8 @@ DEVICES = "devices"
 """The name of the axis over which a step is spread."""
 
 
-class Term(NamedTuple):
+@dataclass(frozen=True)
+class Term:
     """One device's share of a loss. The loss is weight * total / count, each summed over all devices."""
 
     total: jax.Array
@@ -130,8 +131,9 @@ class Model(ABC):
 
     @functools.cached_property
     def packing(self) -> Packing:
-        return {"unit": "flat"} | {
-            axis: kind for one in self.inputs.values() for axis, kind in one.packing.items()
+        return {
+            "unit": "flat",
+            **{axis: kind for one in self.inputs.values() for axis, kind in one.packing.items()},
         }
 
     @property

@@ -144,7 +144,7 @@ class Hief(ConversationModel):
             return weights
         if not is_resnet18(checkpoint := Pretrained(config.image_encoder)):
             raise UserError(
-                "--backbone=pretrained_resnet18 needs a ResNet-18 as --image_encoder, such as timm/resnet18.a1_in1k"
+                "--backbone=pretrained_resnet18 needs --image_encoder=timm/resnet18.a1_in1k or the like"
             )
         return merged(
             weights, {f"backbone{view}": read_resnet18(checkpoint) for view in range(len(config.views))}

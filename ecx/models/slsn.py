@@ -4,7 +4,7 @@ E-net finds emotions and searches a window around each for causes. C-net does th
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import jax
@@ -24,7 +24,12 @@ from ecx.models.base import Batch, Outputs, Stage, Term, cross_entropy
 from ecx.models.clause_model import CLAUSE_DEFAULTS, ClauseModel, positive, with_pairs
 
 _TASKS = ("emotion", "cause")
-_READOUTS = {"E": lambda e, c: e, "C": lambda e, c: c, "I": min, "U": max}
+_READOUTS: dict[str, Callable[[float, float], float]] = {
+    "E": lambda e, c: e,
+    "C": lambda e, c: c,
+    "I": min,
+    "U": max,
+}
 """A pair's score from E-net's and C-net's, each of which is 0 unless that net found the anchor."""
 
 

@@ -54,7 +54,7 @@ class Checkpoints:
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError
             reason = "the disk is full" if "No space left" in str(error) else str(error).partition(" [")[0]
             raise UserError(
-                f"{target}: the checkpoint could not be written: {reason}. Earlier checkpoints are untouched, "
+                f"{target}: the checkpoint could not be written: {reason}. Earlier ones are untouched, "
                 "and the same command continues from the last one."
             ) from error
         self._keep_only([target, *earlier[:1]])

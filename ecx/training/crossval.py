@@ -74,7 +74,7 @@ def crossval(
 
 
 def _usual_team(config: Config, runs: int) -> int:
-    """A small model leaves an accelerator mostly idle. A CPU is busy with one run, and a tuned encoder is large."""
+    """A small model leaves an accelerator mostly idle, but one run keeps a CPU busy."""
     small = not config.tune_layers and not config.backbone and not config.shard_state
     alone = jax.process_count() == 1 and runs > 1 and not config.profile
     return _ACCELERATOR_TEAM if jax.default_backend() != "cpu" and small and alone else 0

@@ -73,7 +73,7 @@ class Data:
         )
         for path in filter(None, (config.vectors, config.graph, config.lexicon)):
             with open_binary(path) as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
         corpus = dataclasses.replace(corpus, train=train, dev=dev, test=test)
         for split, ids in shared_texts(corpus).items():
             if ids:
@@ -87,7 +87,10 @@ class Data:
         """An unfitted model, once the splits are known to have the labels that it needs."""
         model = model_class(config.model)(config, count_labels(self.train))
         require_labels(model, model.labels, f"{self.corpus.name} (training split)")
-        for split in (self.dev, self.test):
+        for name, split in (("validation", self.dev), ("test", self.test)):
+            # A random split of a few documents may well leave one side without a single pair.
+            if config.fold is None:
+                require_labels(model, count_labels(split), f"{self.corpus.name} ({name} split)")
             check_known_labels(model, split, strict=config.fold is None)
         for one in model.inputs.values():
             one.check(document for split in (self.train, self.dev, self.test) for document in split)

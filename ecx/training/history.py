@@ -22,7 +22,7 @@ class History:
         return [epoch for stage in self._stages.values() for epoch in stage]
 
     def update(self, stage: int, epochs: list[Epoch]) -> None:
-        """Takes all of a stage's epochs so far. They come from its checkpoint, so a resumed run repeats none."""
+        """Takes all of a stage's epochs so far, as checkpointed, so a resumed run repeats none."""
         new = epochs[len(self._stages.get(stage, ())) :]
         self._stages[stage] = list(epochs)
         self._folder.write_lines("history.jsonl", self.epochs)

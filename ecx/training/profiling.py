@@ -98,7 +98,8 @@ class Profiler:
         summary = self.summary
         summary |= {"compilations": compilations.count, "compile_seconds": compilations.seconds}
         lines = [
-            f"profile of {summary['steps']} steps, {1000 * summary['step_seconds']:.1f} ms each, in {self._folder}"
+            f"profile of {summary['steps']} steps, {1000 * summary['step_seconds']:.1f} ms each",
+            f"traces: {self._folder}",
         ]
         lines += [f"  {share:6.1%}  {name}" for name, share in summary["operations"].items()]
         lines.append(f"waiting for input: {summary['input_wait']:.1%} of the time")

@@ -95,7 +95,12 @@ class _Run:
         test = Predictor(trained, self.runners).score(
             data.test, data.corpus.ignored_label, answers.append, cached=True
         )
-        metrics = {"model": config.model, "data": data.corpus.name, "fold": config.fold, "seed": config.seed}
+        metrics: dict[str, Any] = {
+            "model": config.model,
+            "data": data.corpus.name,
+            "fold": config.fold,
+            "seed": config.seed,
+        }
         metrics |= {
             "selected_on": config.select,
             "oracle": bool(config.oracle),

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
+from data_pipelines.packing import Example
 from ecx.config import Config
 from ecx.encoders.hub import Params
 from ecx.models.base import DEVICES, Batch, Stage, Term, merged
@@ -41,7 +42,7 @@ Gradients = Callable[[Params, Params, Batch, jax.Array], tuple[Params, Losses]]
 
 
 def rate_at(config: Config, progress: float) -> float:
-    """The share of the peak rate. It is an argument of the step, so no program depends on the corpus's size."""
+    """The share of the peak rate. The step takes it as an argument, so a corpus's size is not compiled in."""
     if config.schedule == "constant":
         return 1.0
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
@@ -57,7 +58,7 @@ def optimizer(stage: Stage) -> optax.GradientTransformation:
             rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
         )
 
-    def groups(params: Params) -> Params:
+    def groups(params: Params) -> Any:
         return traverse_util.path_aware_map(
             lambda path, _: "encoder" if "encoder" in path else "rest", params
         )
@@ -69,7 +70,7 @@ def optimizer(stage: Stage) -> optax.GradientTransformation:
     )
 
 
-def initial_state(stage: Stage, batch: Batch, earlier_stages: Sequence[Params] = ()) -> TrainState:
+def initial_state(stage: Stage, batch: Example, earlier_stages: Sequence[Params] = ()) -> TrainState:
     """`batch` is one device's shard, and gives only shapes."""
     constants = traverse_util.flatten_dict(stage.constants).keys()
 
@@ -91,7 +92,7 @@ def initial_state(stage: Stage, batch: Batch, earlier_stages: Sequence[Params] =
 def gradients(
     stage: Stage, params: Params, constants: Params, batch: Batch, key: jax.Array
 ) -> tuple[Params, Losses]:
-    """The gradient of the whole batch's loss. The first axis of this device's `batch` runs over its passes."""
+    """The whole batch's gradient. The first axis of this device's `batch` runs over its passes."""
 
     def terms_of(params: Params, shard: Batch) -> dict[str, Term]:
         outputs = stage.apply(params, constants, shard, rngs={"dropout": key})

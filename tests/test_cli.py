@@ -1,0 +1,211 @@
+"""The commands, as a user runs them."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ecx
+from ecx.cli.flags import config_from, flags_of
+from ecx.cli.main import main
+from ecx.training.data import resolved
+from tests.tiny import sample_records, write_records
+
+pytestmark = pytest.mark.xdist_group("cli")
+
+ROOT = Path(__file__).parents[1]
+TURNS = [
+    ("Ana", "They cancelled the café's party."),
+    ("Ben", "Again? Unbelievable."),
+    ("Ana", "I am so sad."),
+]
+
+
+@pytest.fixture
+def ecx_command(capsys):
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def workdir(tmp_path_factory, tiny_encoder):
+    """Trained from a spreadsheet with labels of its own, through a flag file and the default feed."""
+    folder = tmp_path_factory.mktemp("own")
+    with (folder / "calls.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        rows = [
+            (
+                record["id"],
+                unit.get("speaker", "Narrator"),
+                unit["text"],
+                "Calm" if unit["emotion"] == "neutral" else "MOVED ",
+            )
+            for record in sample_records()
+            for unit in record["units"]
+        ]
+        csv.writer(file, delimiter=";").writerows([("Dialogue ID", "Speaker", "Utterance", "Label"), *rows])
+    (folder / "flags").write_text(
+        f"--model=txl\n--encoder={tiny_encoder}\n--width=8\n--layers=1\n--prompt=speaker\n"
+    )
+    flags = [f"--flagfile={folder / 'flags'}", f"--data={folder / 'calls.csv'}"]
+    assert main(["prepare", *flags]) == 0
+    assert main(["train", *flags, "--epochs=1", "--workdir", str(folder / "run")]) == 0
+    return folder / "run"
+
+
+def test_help_and_flag_errors_import_neither_jax_nor_tensorflow():
+    script = """
+import sys
+from ecx.cli.main import main
+calls = [["--help"], ["train", "--help"], ["train", "--epoch=1"], ["train", "--model=slns"], ["train"]]
+assert [main(call) for call in calls] == [0, 0, 2, 1, 1]
+assert not {"jax", "tensorflow", "torch"} & sys.modules.keys()
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True
+    )
+    assert "Did you mean slsn?" in result.stderr
+    assert "--learning_rate" in result.stdout
+
+
+@pytest.mark.parametrize("recipe", sorted(ROOT.glob("launch/recipes/*.flags")), ids=lambda path: path.stem)
+def test_every_recipe_is_a_valid_configuration(recipe):
+    values = flags_of("train")
+    values(["ecx", f"--flagfile={recipe}"])
+    assert recipe.stem.startswith(resolved(config_from(values)).data.rpartition("/")[2])
+
+
+def test_every_form_of_a_conversation_gets_the_same_answers(workdir, tmp_path, ecx_command):
+    typed = [(f" {name.upper()}", text.replace("'", "’").replace("é", "e\u0301")) for name, text in TURNS]
+    forms = {
+        "a.jsonl": json.dumps({"units": [{"speaker": name, "text": text} for name, text in TURNS]}),
+        "a.txt": "\ufeff"
+        + "".join(f"[00:0{n}] {name}: {text}\r\n\r\n" for n, (name, text) in enumerate(typed)),
+        "a.tsv": "SPEAKER\tText\n" + "".join(f"{name}\t{text}\n" for name, text in typed),
+        "a.json": json.dumps({"messages": [{"role": name, "content": text} for name, text in TURNS]}),
+        "a.vtt": "WEBVTT\n\n"
+        + "".join(f"00:0{n}.000 --> 00:0{n}.900\n<v {s}>{t}\n\n" for n, (s, t) in enumerate(TURNS)),
+    }
+    expected = [
+        unit["scores"] for unit in ecx.load(workdir).predict("\n".join(map(": ".join, TURNS)))[0]["units"]
+    ]
+    assert [list(scores["emotion"]) for scores in expected] == [["calm", "moved"]] * 3
+    for name, content in forms.items():
+        (tmp_path / name).write_text(content, newline="")
+        record = json.loads(ecx_command("predict", tmp_path / name, f"--workdir={workdir}"))
+        assert [unit["scores"] for unit in record["units"]] == expected, name
+
+
+def test_evaluate_repeats_the_test_scores(workdir, tmp_path, ecx_command):
+    tested = {json.loads(line)["id"] for line in (workdir / "predictions.jsonl").read_text().splitlines()}
+    rows = (workdir.parent / "calls.csv").read_text().splitlines()
+    (tmp_path / "test.csv").write_text(
+        "\n".join([rows[0], *(row for row in rows if row.split(";")[0] in tested)])
+    )
+    scores = json.loads(ecx_command("evaluate", tmp_path / "test.csv", f"--workdir={workdir}"))["test"]
+    assert scores == json.loads((workdir / "metrics.json").read_text())["test"]
+
+
+def test_a_failed_prediction_keeps_the_old_output_and_the_input(workdir, tmp_path, ecx_command):
+    source, output = tmp_path / "in.jsonl", tmp_path / "out.csv"
+    source.write_text('{"units": ["Fine."]}\n')
+    ecx_command("predict", source, f"--workdir={workdir}", f"--output={output}")
+    good = output.read_text()
+    assert "emotion" in good.splitlines()[0].split(",")
+    source.write_text(broken := '{"units": ["Fine."]}\n' * 3 + '{"units": [{"text": "x", "causes": [4]}]}\n')
+    assert "in.jsonl:4" in ecx_command(
+        "predict", source, f"--workdir={workdir}", f"--output={output}", status=1
+    )
+    ecx_command("predict", source, f"--workdir={workdir}", f"--output={source}", status=1)
+    assert (output.read_text(), source.read_text()) == (good, broken)
+
+
+@pytest.mark.parametrize(
+    ("test", "model", "message"),
+    [
+        (
+            [{"units": [{"text": "x", "emotion": "jot"}]}],
+            "txl",
+            "test.jsonl:1: unit 0 of document '0' is 'jot'",
+        ),
+        ([{"id": 1, "units": ["x"]}] * 2, "txl", "test.jsonl:2: duplicate id"),
+        ([{"units": [{"text": "x", "causes": [1]}]}], "txl", "test.jsonl:1"),
+        ([], "txl", "test.jsonl"),
+        ([{"units": ["x"]}], "txl", "(test split): txl needs emotion labels"),
+        ([{"units": ["x"]}], "slsn", "(training split): slsn needs emotion-cause pairs"),
+        ([{"units": ["x"]}], "hief", "hief needs a labelled turn that answers another speaker"),
+    ],
+)
+def test_mistakes_in_training_data_are_named(test, model, message, tmp_path, ecx_command):
+    for split in ("train", "dev"):
+        write_records(tmp_path / f"{split}.jsonl", [{"units": [{"text": split, "emotion": "joy"}]}])
+    write_records(tmp_path / "test.jsonl", test)
+    assert message in ecx_command(
+        "train", f"--model={model}", f"--data={tmp_path}", f"--workdir={tmp_path}/run", status=1
+    )
+    assert not (tmp_path / "run" / "config.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--hops=2", "--hops is not a setting of slsn"),
+        ("--epochs=two", "--epochs must be a whole number"),
+        ("--dropout=1", "--dropout must be at most"),
+        ("--fold=11", "no fold 11"),
+        ("--vectors=gone.txt", "gone.txt"),
+        ("--processes=2", "need --coordinator"),
+    ],
+)
+def test_mistakes_in_settings_are_named(flag, message, tmp_path, ecx_command):
+    assert message in ecx_command(
+        "train", "--model=slsn", "--data=sample", f"--workdir={tmp_path}", flag, status=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        (
+            "model.json",
+            lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'),
+            "Upgrade ecx",
+        ),
+        ("model.json", lambda data: data.replace(b'"width": 8', b'"width": 16'), "damaged"),
+        ("model.json", lambda data: data[:100], "damaged"),
+        ("weights.safetensors", lambda data: data[:-1] + b"!", "damaged"),
+        ("encoder/model.safetensors", lambda data: data[:100], "not a readable safetensors file"),
+        ("encoder/config.json", lambda data: data[:10], "config.json"),
+        ("encoder/tokenizer.json", lambda data: data[:10], "tokenizer.json"),
+    ],
+)
+def test_a_damaged_or_newer_model_gets_a_message(file, change, message, workdir, tmp_path):
+    folder = shutil.copytree(workdir / "model", tmp_path / "model")
+    (folder / file).write_bytes(change((folder / file).read_bytes()))
+    with pytest.raises(ecx.UserError, match=message):
+        ecx.load(folder).predict("Hello.")
+
+
+def test_a_model_folder_holds_no_pickle_and_no_private_path(workdir):
+    assert {path.suffix for path in (workdir / "model").rglob("*.*")} == {".json", ".safetensors"}
+    assert str(workdir.parents[1]) not in (workdir / "model" / "model.json").read_text()
+
+
+def test_output_starts_before_the_input_ends_and_a_closed_pipe_is_quiet(workdir):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        [sys.executable, "-m", "ecx", "predict", "-", f"--workdir={workdir}"], cwd=ROOT, **pipes
+    ) as process:
+        process.stdin.write(b'{"units": ["Fine, thanks."]}\n' * 1500)
+        process.stdin.flush()
+        assert json.loads(process.stdout.readline())["id"] == "0"
+        process.stdout.close()
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
