@@ -68,7 +68,7 @@ class Checkpoints:
             try:
                 restored = self._checkpointer.restore(folder, args=items)
                 arrays = jax.tree.unflatten(
-                    jax.tree.structure(like), [restored["arrays"][key] for key in targets]
+                    jax.tree.structure(like), [restored["arrays"][key] for key in _by_path(like)]
                 )
                 progress = dict(restored["progress"])
                 if progress.pop("checksum") != int(_checksum(arrays)):
