@@ -42,7 +42,15 @@ def _project_forward(rows: jax.Array, kernel: jax.Array, dtype: str) -> tuple[ja
 
 def _project_backward(dtype: str, saved: tuple, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
     rows, kernel = saved
-    return product(cotangent, kernel.T, dtype), product(rows.T, cotangent, dtype).astype(kernel.dtype)
+    d_rows = product(cotangent, _transposed(kernel.astype(dtype)), dtype)
+    return d_rows, product(_transposed(rows), cotangent, dtype).astype(kernel.dtype)
+
+
+def _transposed(matrix: jax.Array) -> jax.Array:
+    if matrix.dtype == jnp.float32 or jax.default_backend() != "cpu":
+        return matrix.T
+    # On a CPU, XLA widens a transposed operand to float32, at half the speed. A gather hides the transpose.
+    return jnp.take(matrix.T, jnp.arange(matrix.shape[1]), axis=0, mode="clip")
 
 
 _project.defvjp(_project_forward, _project_backward)

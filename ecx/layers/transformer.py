@@ -50,7 +50,9 @@ def attend(
     scores = jnp.einsum("rhqd,rhkd->rhqk", queries * queries.shape[-1] ** -0.5, keys)
     if visible is not None:
         scores = jnp.where(visible[:, None], scores, _HIDDEN)
-    mixed = jnp.einsum("rhqk,rhkd->rhqd", jax.nn.softmax(scores, axis=-1), values)
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    # Dividing after the product spares a pass over the scores.
+    mixed = jnp.einsum("rhqk,rhkd->rhqd", weights, values) / weights.sum(axis=-1, keepdims=True)
     return einops.rearrange(mixed, "r h t d -> r t (h d)")
 
 
