@@ -30,7 +30,7 @@ def flags(tiny_encoder):
     }
     settings |= {
         "second_epochs": 2,
-        "batch_size": 24,
+        "batch_size": 16,
         "input": "numpy",
         "checkpoint_seconds": 0,
         "precision": "float32",
@@ -96,7 +96,7 @@ def test_a_run_survives_signals_kills_and_a_full_disk_bit_for_bit(flags, unbroke
 
     for number, pattern in (
         (signal.SIGTERM, "checkpoints/stage1/1"),
-        (signal.SIGINT, "checkpoints/stage1/5"),
+        (signal.SIGINT, "checkpoints/stage1/3"),
     ):
         wait_for(process := begin(), run, pattern)
         process.send_signal(number)
@@ -110,11 +110,8 @@ def test_a_run_survives_signals_kills_and_a_full_disk_bit_for_bit(flags, unbroke
     assert all(checkpoint.exists() for checkpoint in good)
 
     # Within a save, between the stages, and between two runs.
-    for place, pattern in (
-        (run, "checkpoints/stage1/9*tmp*"),
-        (run, "checkpoints/stage2"),
-        (folder, "fold1-seed1"),
-    ):
+    saving = f"checkpoints/stage1/{max(int(one.name) for one in good) + 2}*"
+    for place, pattern in ((run, saving), (run, "checkpoints/stage2"), (folder, "fold1-seed1")):
         wait_for(process := begin(), place, pattern)
         process.kill()
         finish(process, -signal.SIGKILL)
@@ -135,6 +132,7 @@ def test_two_processes_stop_together_fail_together_and_resume_anywhere(flags, un
     assert "resumes after step" in finish(start(flags, elsewhere, "--checkpoint_seconds=1000"))[1]
     assert losses(elsewhere) == pytest.approx(losses(unbroken), rel=1e-3)
 
+    (workdir / "history.jsonl").unlink(missing_ok=True)
     first, second = start_two([*flags, "--checkpoint_seconds=1000"], workdir)
     wait_for(first, workdir, "history.jsonl")
     second.kill()

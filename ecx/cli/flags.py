@@ -34,7 +34,7 @@ def _define_cluster(values: flags.FlagValues) -> None:
         "processes", None, "How many processes there are.", lower_bound=1, flag_values=values
     )
     flags.DEFINE_integer("process_id", None, "Which one this is, from 0.", lower_bound=0, flag_values=values)
-    text = "Seconds after which a silent process counts as dead."
+    text = "Seconds after which a silent process counts as dead. All must start within five times this."
     flags.DEFINE_integer("heartbeat_seconds", 60, text, lower_bound=1, flag_values=values)
 
 

@@ -72,6 +72,7 @@ def _initialize(
         processes,
         process_id,
         cluster_detection_method="deactivate",
+        initialization_timeout=5 * heartbeat_seconds,
         heartbeat_timeout_seconds=heartbeat_seconds,
         # By default the coordinator listens on every interface.
         coordinator_bind_address=coordinator if _is_loopback(host) else None,
