@@ -17,16 +17,17 @@ from ecx.training.data import Data, encode, resolved
 
 _CAUSES = {"data": "sina", "encoder": "google-bert/bert-base-chinese"}
 _TURNS = {"data": "iemocap", "batch_size": 4}
+_FEATURES = _TURNS | {"prompt": "both"}
 WORKLOADS: dict[str, dict[str, Any]] = {
     "inter_ec": {"model": "inter_ec"} | _CAUSES,
     "slsn": {"model": "slsn"} | _CAUSES,
-    "cmn": {"model": "cmn"} | _TURNS,
-    "txl": {"model": "txl"} | _TURNS,
-    "eacl": {"model": "eacl", "prompt": "text", "context": 0} | _TURNS,
+    "cmn": {"model": "cmn"} | _FEATURES,
+    "txl": {"model": "txl"} | _FEATURES,
+    "eacl": {"model": "eacl", "context": 0} | _FEATURES,
     "ket": {"model": "ket"} | _TURNS,
-    "hybrid": {"model": "hybrid"} | _TURNS,
+    "hybrid": {"model": "hybrid"} | _FEATURES,
     "txl_tuned": {"model": "txl", "data": "meld", "tune_layers": 4, "prompt": "speaker"},
-    "hief": {"model": "hief", "data": "meld"},
+    "hief": {"model": "hief", "data": "meld", "prompt": "both"},
 }
 _SIZES = {"sina": (1945, 15, 6), "iemocap": (120, 65, 12), "meld": (1200, 10, 10)}
 """Documents, units in each and words in each unit, on average."""
