@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,8 +13,6 @@ from data_pipelines.packing import Example
 from data_pipelines.planning import PlannedBatch
 
 Item = TypeVar("Item")
-
-FEEDS = ("tfdata", "numpy")
 
 
 class Feed:
@@ -39,7 +37,7 @@ class Feed:
                 )
                 for shard in planned.shards[self._own_shards]
             ]
-            yield {key: np.stack([shard[key] for shard in packed]) for key in packed[0]}
+            yield stacked(packed)
 
     def _own(self, planned: PlannedBatch) -> list[int]:
         return [index for shard in planned.shards[self._own_shards] for index in shard]
@@ -53,6 +51,13 @@ class Feed:
             yield from self._reader.read(
                 block, [[index // stride for index in self._own(one)] for one in run]
             )
+
+
+def stacked(batches: Sequence[Example]) -> Example:
+    """Along a new first axis. One batch alone is not copied."""
+    if len(batches) == 1:
+        return {key: array[None] for key, array in batches[0].items()}
+    return {key: np.stack([batch[key] for batch in batches]) for key in batches[0]}
 
 
 def prefetch(items: Iterable[Item], depth: int = 3) -> Iterator[Item]:

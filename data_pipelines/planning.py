@@ -67,6 +67,10 @@ class Layout:
             lane_length[axis] = 1 if kind == "flat" else 4 * math.ceil(usual / 4)
         return cls(budget, largest, lane_length, 4 * batch_size)
 
+    def times(self, factor: int) -> "Layout":
+        budget = {axis: factor * items for axis, items in self.budget.items()}
+        return Layout(budget, self.largest, self.lane_length, factor * self.most_examples)
+
     def plan(
         self, examples: Examples, devices: int = 1, shuffle: Sequence[int] | None = None
     ) -> Iterator[PlannedBatch]:

@@ -16,6 +16,10 @@ from ecx.models.base import Batch, Outputs, Stage
 from ecx.runtime import compiled
 
 
+_BULK, _BULK_BATCH = 8, 4
+"""From this many usual batches on, batches are this many times larger, which is faster."""
+
+
 class StageRunner:
     """A stage's network, compiled for the devices, in the shapes that it was trained in."""
 
@@ -31,7 +35,10 @@ class StageRunner:
 
     def outputs(self, params: Params, examples: Examples) -> Iterator[Example]:
         """Each example's outputs, in order."""
-        plan = list(self.layout.plan(examples, self.devices.count))
+        layout = self.layout
+        if (examples.counts.sum(axis=0) / [layout.budget[axis] for axis in examples.packing]).max() >= _BULK:
+            layout = layout.times(_BULK_BATCH)
+        plan = list(layout.plan(examples, self.devices.count))
         batches = prefetch(
             map(self.stage.finish, Feed(examples, "numpy", self.devices.own_shards()).batches(plan))
         )

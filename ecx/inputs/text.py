@@ -48,6 +48,7 @@ def _has_text(documents: Sequence[Document], first: int) -> np.ndarray:
 
 class FrozenText(_Text, UnitFeatures):
     name = "text"
+    units_a_chunk = 4096
 
     def __init__(self, config: Config):
         super().__init__(config)

@@ -29,30 +29,27 @@ class SpeakerMemory(nn.Module):
         projected = with_past(
             self, "projected", Dense(levels * 2 * 3 * width, name="gates")(turns), self.window
         )
-        projected = projected.reshape(-1, 2, levels, 3 * width).transpose(1, 2, 0, 3)
         kernel = self.param("recurrent", uniform(width**-0.5), (levels, 2 * width, 3 * width))
         slots = window_indexes(count, self.window)[:, :-1].T
         present = sequences_with_past(self, sequence, self.window)[slots] == sequence
         own = with_past(self, "speaker", speaker, self.window)[slots] == speaker
 
+        windows = projected.reshape(-1, levels, 3 * width)[2 * slots + ~own].swapaxes(1, 2)
+
         def read(states: tuple[jax.Array, jax.Array], slot: tuple[jax.Array, ...]) -> tuple:
             """A slot belongs to one side, so one GRU step for each level serves both."""
-            offset, is_own, is_other = slot
-            as_own, as_other = jax.lax.dynamic_slice_in_dim(projected, offset, count, axis=2)
-            inputs = jnp.where(is_own, as_own, as_other)
+            inputs, is_own, is_other = slot
             active = states[0] * is_own, states[1] * is_other
             recurrent = product(jnp.concatenate(active, axis=-1), kernel, product_type())
-            reset, update = jnp.split(
-                jax.nn.sigmoid(inputs[..., : 2 * width] + recurrent[..., : 2 * width]), 2, -1
-            )
+            gates = jnp.tanh(0.5 * (inputs[..., : 2 * width] + recurrent[..., : 2 * width]))
+            reset, update = jnp.split(0.5 + 0.5 * gates, 2, axis=-1)
             candidate = jnp.tanh(inputs[..., 2 * width :] + reset * recurrent[..., 2 * width :])
             new = candidate + update * (active[0] + active[1] - candidate)
             return (jnp.where(is_own, new, states[0]), jnp.where(is_other, new, states[1])), new
 
         sides = jnp.stack([present & own, present & ~own])
         start = jnp.zeros((levels, count, width))
-        steps = jnp.arange(self.window), *sides[..., None]
-        memories: jax.Array = jax.lax.scan(read, (start, start), steps)[1]
+        memories: jax.Array = jax.lax.scan(read, (start, start), (windows, *sides[..., None]))[1]
         for hop in range(self.hops):
             scores = (memories[:, hop] * query).sum(axis=-1)
             weights = masked_softmax(scores.T, sides.swapaxes(1, 2)).sum(axis=0).T

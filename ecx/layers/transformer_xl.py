@@ -48,7 +48,7 @@ class RelativeAttention(nn.Module):
         content = jnp.einsum("bhqd,bhkd->bhqk", queries + biases[0], keys)
         position = jnp.einsum("bhqd,hkd->bhqk", queries + biases[1], positions)
         # A corpus of a hundred dialogues is too small to discover that recent turns matter most.
-        decay = self.param("decay", lambda _: -1.0 - jnp.arange(self.heads) // 2 * (4 / self.heads))
+        decay = self.param("decay", lambda _: jnp.float32(-1 - np.arange(self.heads) // 2 * 4 / self.heads))
         position = position * queries.shape[-1] ** -0.5 - jnp.exp(decay)[:, None, None] * distances
         weights = masked_softmax(content * queries.shape[-1] ** -0.5 + _along_the_band(position), visible)
         mixed = einops.rearrange(jnp.einsum("bhqk,bhkd->bhqd", weights, values), "b h t d -> (b t) (h d)")

@@ -132,7 +132,7 @@ class StageTrainer:
         self._save()
         raise UserError(
             f"The loss or its gradient is not finite at step {good_steps + 1} (stage {self._number}, epoch "
-            f"{dispatch.epoch}). The state before that step is saved. "
+            f"{dispatch.epoch}). The weights from before that step are saved. "
             "Try a lower --learning_rate in a new work folder."
         )
 

@@ -28,7 +28,7 @@ class TrainState(NamedTuple):
     step: jax.Array
     key: jax.Array
     healthy: jax.Array
-    """False from the first non-finite loss or gradient on. The state then no longer changes."""
+    """False from the first non-finite loss or gradient on. The weights and the step then stand still."""
 
     @property
     def kept(self) -> Params:
@@ -89,6 +89,11 @@ def initial_state(stage: Stage, batch: Example, earlier_stages: Sequence[Params]
     return compiled(build)(jax.random.fold_in(key, len(earlier_stages)), stage.initial(earlier_stages), batch)
 
 
+def _summed(tree: Any) -> Any:
+    """Over the devices. XLA would copy every gradient even to sum over one."""
+    return jax.lax.psum(tree, DEVICES) if jax.lax.axis_size(DEVICES) > 1 else tree
+
+
 def gradients(
     stage: Stage, params: Params, constants: Params, batch: Batch, key: jax.Array
 ) -> tuple[Params, Losses]:
@@ -104,7 +109,7 @@ def gradients(
 
     def share_of_loss(params: Params, shard: Batch, counts: Losses | None) -> tuple[jax.Array, Losses]:
         terms = terms_of(params, shard)
-        counts = counts or jax.lax.psum(counts_of(terms), DEVICES)
+        counts = counts or _summed(counts_of(terms))
         shares = [term.weight * term.total / jnp.maximum(counts[name], 1e-9) for name, term in terms.items()]
         return jnp.stack(shares).sum(), {
             name: jnp.float32([term.total, term.count]) for name, term in terms.items()
@@ -115,15 +120,15 @@ def gradients(
 
     first = jax.tree.map(lambda passes: passes[0], batch)
     if len(jax.tree.leaves(batch)[0]) == 1:
-        return jax.lax.psum(one_pass(first), DEVICES)
+        return _summed(one_pass(first))
     # The counts must be known before the first pass. Few depend on the network, so XLA usually drops it here.
     each = jax.lax.map(lambda shard: counts_of(terms_of(params, shard)), batch)
-    counts = jax.lax.psum(jax.tree.map(jnp.sum, each), DEVICES)
+    counts = _summed(jax.tree.map(jnp.sum, each))
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_pass, first, counts))
     sums, _ = jax.lax.scan(
         lambda sums, shard: (optax.tree.add(sums, one_pass(shard, counts)), None), zeros, batch
     )
-    return jax.lax.psum(sums, DEVICES)
+    return _summed(sums)
 
 
 def train_step(
@@ -140,13 +145,15 @@ def train_step(
         state.params, constants, batch, key
     )
     with jax.named_scope("optimizer"):
+        healthy = state.healthy & jnp.isfinite(optax.tree.norm((grads, losses)))
+        # An unhealthy step is taken with no gradient and no rate. Choosing between the old state and
+        # the new one afterwards would make XLA copy both.
+        grads = jax.tree.map(lambda grad: jnp.where(healthy, grad, 0), grads)
         updates, optimizer_state = optimizer(stage).update(grads, state.optimizer, state.params)
-        params = optax.tree.add_scale(state.params, rate, updates)
+        params = optax.tree.add_scale(state.params, rate * healthy, updates)
         average = state.average
         if average:
             # The first steps count for more, so that the average soon forgets its random start.
             decay = jnp.minimum(stage.config.average, (1 + state.step) / (10 + state.step))
-            average = optax.incremental_update(params, average, 1 - decay)
-        healthy = state.healthy & jnp.isfinite(optax.tree.norm((grads, losses)))
-        stepped = TrainState(params, optimizer_state, average, state.step + 1, state.key, healthy)
-        return optax.tree.where(healthy, stepped, state._replace(healthy=healthy)), losses
+            average = optax.incremental_update(params, average, (1 - decay) * healthy)
+        return TrainState(params, optimizer_state, average, state.step + healthy, state.key, healthy), losses

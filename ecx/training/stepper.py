@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from data_pipelines.examples import Examples
-from data_pipelines.feeds import Feed, prefetch
+from data_pipelines.feeds import Feed, prefetch, stacked
 from data_pipelines.packing import Example
 from ecx.encoders.hub import Params
 from ecx.inference import StageRunner
@@ -99,14 +99,11 @@ class Stepper:
             # Either a full group or one step, so that each shape compiles at most twice.
             if len(group) < self._group or any(planned.shape != group[0].shape for planned in group):
                 group = group[:1]
-            packed = list(itertools.islice(batches, len(group)))
-            stacked = self._stage.finish(
-                {key: np.stack([batch[key] for batch in packed]) for key in packed[0]}
-            )
+            joined = self._stage.finish(stacked(list(itertools.islice(batches, len(group)))))
             progress = (epoch - 1 + (done + 0.5 + np.arange(len(group))) / len(plan)) / config.epochs
             rates = np.array([rate_at(config, each) for each in progress], np.float32)
             done += len(group)
-            yield Dispatch(stacked, rates, sum(planned.size for planned in group), epoch, done, len(plan))
+            yield Dispatch(joined, rates, sum(planned.size for planned in group), epoch, done, len(plan))
 
     def steps(
         self, state: TrainState, constants: Params, batches: Batch, rates: jax.Array, wishes: jax.Array
