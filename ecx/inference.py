@@ -15,7 +15,6 @@ from ecx.encoders.hub import Params
 from ecx.models.base import Batch, Outputs, Stage
 from ecx.runtime import compiled
 
-
 _BULK, _BULK_BATCH = 8, 4
 """From this many usual batches on, batches are this many times larger, which is faster."""
 

@@ -46,6 +46,12 @@ def cross_entropy(
     return Term((losses * counted).sum(), counted.sum(), weight)
 
 
+def penalty(value: jax.Array, weight: float) -> Term:
+    """A term that depends on the weights alone, and so is the same on every device."""
+    share = 1 / jax.lax.axis_size(DEVICES)
+    return Term(share * value, jnp.float32(share), weight)
+
+
 def merged(*trees: Params) -> Params:
     """Nested dicts laid over one another."""
     flat = {path: leaf for tree in trees for path, leaf in traverse_util.flatten_dict(tree).items()}

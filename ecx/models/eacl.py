@@ -19,7 +19,7 @@ from ecx.layers.anchors import AnchorSpace, angle_loss, contrastive_losses, simi
 from ecx.layers.dense import Dense
 from ecx.layers.dropout import Dropout
 from ecx.layers.turns import TurnFeatures, joined
-from ecx.models.base import DEVICES, Batch, Outputs, Stage, Term, merged
+from ecx.models.base import DEVICES, Batch, Outputs, Stage, Term, merged, penalty
 from ecx.models.conversation import CONVERSATION_DEFAULTS, ConversationModel
 
 ANCHOR_DEFAULTS = {"contrastive_weight": 0.9, "angle_weight": 0.1, "temperature": 0.1, "second_epochs": 10}
@@ -95,7 +95,7 @@ class Eacl(ConversationModel):
         share = config.contrastive_weight
         return {
             "contrastive": Term(losses.sum(), counted.sum(), share),
-            "angle": Term(angle_loss(anchors), jnp.ones(()), share * config.angle_weight),
+            "angle": penalty(angle_loss(anchors), share * config.angle_weight),
             "emotion": self.classification(
                 outputs["unit_head_logits"], labels, self.labels.emotions, 1 - share
             ),

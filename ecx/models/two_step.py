@@ -17,7 +17,7 @@ from ecx.layers.clauses import ClauseEncoder
 from ecx.layers.dense import Dense, uniform
 from ecx.layers.lstm import BiLSTM
 from ecx.layers.pooling import take
-from ecx.models.base import Batch, Outputs, Stage, Term, cross_entropy
+from ecx.models.base import Batch, Outputs, Stage, Term, cross_entropy, penalty
 from ecx.models.clause_model import CLAUSE_DEFAULTS, ClauseModel, positive, with_pairs
 
 _TASKS = ("emotion", "cause")
@@ -81,7 +81,7 @@ class PairFilter(nn.Module):
 
 def _head_penalty(params: Params) -> Term:
     leaves = jax.tree.leaves([weights for name, weights in params.items() if name.endswith("_head")])
-    return Term(0.5 * jnp.stack([(leaf**2).sum() for leaf in leaves]).sum(), jnp.ones(()), _HEAD_L2)
+    return penalty(0.5 * jnp.stack([(leaf**2).sum() for leaf in leaves]).sum(), _HEAD_L2)
 
 
 def tagger_loss(outputs: Outputs, batch: Batch, params: Params) -> dict[str, Term]:
