@@ -94,11 +94,12 @@ def test_a_run_survives_signals_kills_and_a_full_disk_bit_for_bit(flags, unbroke
     def begin(**options):
         return start(flags, folder, "--seeds=2", "--folds=1", verb="crossval", **options)
 
-    for number, pattern in (
-        (signal.SIGTERM, "checkpoints/stage1/1"),
-        (signal.SIGINT, "checkpoints/stage1/3"),
-    ):
-        wait_for(process := begin(), run, pattern)
+    def next_save():
+        saved = (int(one.name) for one in run.glob("checkpoints/stage1/*") if one.name.isdigit())
+        return f"checkpoints/stage1/{max(saved, default=0) + 1}*"
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        wait_for(process := begin(), run, next_save())
         process.send_signal(number)
         assert "with the state saved" in finish(process, 130)[1]
 
@@ -109,9 +110,11 @@ def test_a_run_survives_signals_kills_and_a_full_disk_bit_for_bit(flags, unbroke
     assert "Traceback" not in errors
     assert all(checkpoint.exists() for checkpoint in good)
 
+    for unfinished in run.glob("checkpoints/stage1/*tmp*"):
+        unfinished.rename(unfinished.with_name("left by the full disk"))
+
     # Within a save, between the stages, and between two runs.
-    saving = f"checkpoints/stage1/{max(int(one.name) for one in good) + 2}*"
-    for place, pattern in ((run, saving), (run, "checkpoints/stage2"), (folder, "fold1-seed1")):
+    for place, pattern in ((run, next_save()), (run, "checkpoints/stage2"), (folder, "fold1-seed1")):
         wait_for(process := begin(), place, pattern)
         process.kill()
         finish(process, -signal.SIGKILL)
