@@ -1,6 +1,8 @@
 """A stage's checkpoints: the two newest are kept, and a damaged one is passed over."""
 
+import functools
 import logging
+import sys
 from typing import Any
 
 import jax
@@ -31,8 +33,18 @@ def _by_path(tree: Any) -> dict[str, jax.Array]:
     }
 
 
+@functools.cache
+def _hush_abandoned_writes() -> None:
+    """When one write fails, TensorStore prints a traceback for each of the others as it finishes."""
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda event: (
+        None if str(event.exc_value) == "Event loop is closed" else usual(event)
+    )
+
+
 class Checkpoints:
     def __init__(self, folder: epath.Path):
+        _hush_abandoned_writes()
         self._folder = folder
         self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
 
