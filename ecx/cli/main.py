@@ -84,8 +84,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> None:
-    # Orbax and TFDS narrate their work through absl's logger.
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    # Orbax and TFDS narrate their work through absl's logger, and log the errors that they raise.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     status = main(sys.argv[1:])
     if status:
         # Exit handlers would wait for the other processes of a cluster, which may never come.
