@@ -23,7 +23,7 @@ VARIANTS = {
     "slsn": {"width": 6},
     "cmn": _TEXT | {"memory": 4, "hops": 2},
     "txl": _XL | _GRAPH | {"knowledge": True},
-    "eacl": _TEXT | {"context": 2, "tune_layers": 1, "second_epochs": 1},
+    "eacl": _TEXT | {"prompt": "feels", "context": 2, "tune_layers": 1, "second_epochs": 1},
     "ket": _TEXT | _GRAPH | {"heads": 2, "context": 2},
     "hybrid": _XL | {"second_epochs": 1, "tune_layers": 1, "adapter_rank": 2, "prompt": "both"},
     "hief": _TEXT | {"heads": 2, "tune_layers": -1},

@@ -73,7 +73,7 @@ def _cached_embeddings(document: Document, example: Example, outputs: Example) -
 
 class Eacl(ConversationModel):
     defaults: ClassVar = (
-        CONVERSATION_DEFAULTS | ANCHOR_DEFAULTS | {"width": 256, "prompt": "feels", "context": 8}
+        CONVERSATION_DEFAULTS | ANCHOR_DEFAULTS | {"width": 256, "prompt": "both", "context": 1}
     )
 
     def body(self) -> nn.Module | None:
