@@ -98,6 +98,16 @@ def test_a_run_survives_signals_kills_and_a_full_disk_bit_for_bit(flags, unbroke
         saved = (int(one.name) for one in run.glob("checkpoints/stage1/*") if one.name.isdigit())
         return f"checkpoints/stage1/{max(saved, default=0) + 1}*"
 
+    # Within feature extraction, while a second run is refused.
+    shutil.rmtree(features := Path(os.environ["ECX_CACHE"], "features"))
+    wait_for(process := begin(), features, "*.sqlite")
+    process.send_signal(signal.SIGSTOP)
+    try:
+        assert "another run is using this work folder" in finish(begin(), 1)[1]
+    finally:
+        process.kill()
+    finish(process, -signal.SIGKILL)
+
     for number in (signal.SIGTERM, signal.SIGINT):
         wait_for(process := begin(), run, next_save())
         process.send_signal(number)
