@@ -17,7 +17,7 @@ import torch  # noqa: E402
 from benchmarks import models, timing, workloads  # noqa: E402
 from data_pipelines.corpora import load_corpus  # noqa: E402
 
-_DOCUMENTS = {"txl_tuned": 32, "hief": 80, "ket": 40, "cmn": 60, "inter_ec": 800, "slsn": 800}
+_DOCUMENTS = {"txl_tuned": 32, "hief": 80, "ket": 40, "cmn": 60}
 """Enough for a round of a second or more. The others use their whole training split."""
 
 
