@@ -19,10 +19,7 @@ TORCH_DEVICE = "cpu" if jax.default_backend() == "cpu" else "cuda"
 def seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     jax.block_until_ready(work())
-    if # XLA does so too. Without it, the twins slow down as their gradients become tiny.
-torch.set_flush_denormal(True)
-
-TORCH_DEVICE == "cuda":
+    if TORCH_DEVICE == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter() - began
 
@@ -35,10 +32,7 @@ def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, f
 
 def product_rates(rounds: int) -> dict[str, float]:
     """GFLOP/s of one large matrix product on each side. XLA's and PyTorch's can differ twofold on a CPU."""
-    rows, inner, columns = (2048, 768, 3072) if # XLA does so too. Without it, the twins slow down as their gradients become tiny.
-torch.set_flush_denormal(True)
-
-TORCH_DEVICE == "cpu" else (8192, 8192, 8192)
+    rows, inner, columns = (2048, 768, 3072) if TORCH_DEVICE == "cpu" else (8192, 8192, 8192)
     rivals = {}
     for dtype in ("float32", "bfloat16"):
         ours = [jnp.ones(shape, dtype) for shape in ((rows, inner), (inner, columns))]
