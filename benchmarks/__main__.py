@@ -33,9 +33,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(cases):
         parser.error(f"there is no case {unknown.pop()}")
-    # Compile times are those of a first run. PyTorch may use TF32 on a GPU, as JAX does by default.
+    # Compile times are those of a first run.
     jax.config.update("jax_enable_compilation_cache", False)
-    torch.backends.cuda.matmul.allow_tf32 = True
+    timing.level_the_field()
     machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__, "torch": torch.__version__}
     print(json.dumps(machine | {"gflops": timing.product_rates(arguments.rounds)}), flush=True)
     for case in arguments.cases or cases:

@@ -13,11 +13,12 @@ import jax
 
 import ecx
 from benchmarks import workloads
-from benchmarks.timing import TORCH_DEVICE, seconds
+from benchmarks.timing import TORCH_DEVICE, level_the_field, seconds
 from benchmarks.twins.causes import InterEC
 from data_pipelines.planning import Layout
 from ecx.devices import Devices
 from ecx.inference import StageRunner
+from ecx.runtime import configure_process
 from ecx.training.step import initial_state
 from ecx.training.stepper import Stepper
 
@@ -44,6 +45,8 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=15)
     parser.add_argument("--profile", help="also traces a short run into this folder")
     arguments = parser.parse_args()
+    configure_process()
+    level_the_field()
     config = workloads.config_of("inter_ec", arguments.made_up, epochs=arguments.epochs, second_epochs=0)
     print(json.dumps({"twin_training_seconds": round(twin_seconds(config, arguments.folds), 1)}), flush=True)
     for together in (arguments.folds, 0):

@@ -10,10 +10,13 @@ import torch
 
 from ecx.layers.dense import product
 
-# XLA does so too. Without it, the twins slow down as their gradients become tiny.
-torch.set_flush_denormal(True)
-
 TORCH_DEVICE = "cpu" if jax.default_backend() == "cpu" else "cuda"
+
+
+def level_the_field() -> None:
+    """Lets PyTorch flush denormals, and use TF32 on a GPU, as XLA does by default."""
+    torch.set_flush_denormal(True)
+    torch.backends.cuda.matmul.allow_tf32 = True
 
 
 def seconds(work: Callable[[], object]) -> float:

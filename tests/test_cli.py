@@ -12,7 +12,7 @@ import pytest
 import ecx
 from ecx.cli.flags import config_from, flags_of
 from ecx.cli.main import main
-from ecx.training.data import resolved
+from ecx.models import model_class
 from tests.tiny import sample_records, write_records
 
 pytestmark = pytest.mark.xdist_group("cli")
@@ -79,7 +79,8 @@ assert not {"jax", "tensorflow", "torch"} & sys.modules.keys()
 def test_every_recipe_is_a_valid_configuration(recipe):
     values = flags_of("train")
     values(["ecx", f"--flagfile={recipe}"])
-    assert recipe.stem.startswith(resolved(config_from(values)).data.rpartition("/")[2])
+    config = config_from(values)
+    assert recipe.stem.startswith(Path(config.with_defaults(model_class(config.model).defaults).data).name)
 
 
 def test_every_form_of_a_conversation_gets_the_same_answers(workdir, tmp_path, ecx_command):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import socket
@@ -38,11 +37,11 @@ def flags(tiny_encoder):
     return [f"--{name}={value}" for name, value in settings.items()]
 
 
-def start(flags, workdir, *more, verb="train", devices=1, **options):
-    command = [sys.executable, "-m", "ecx", verb, *flags, f"--workdir={workdir}", *more]
+def start(flags, workdir, *more, verb="train", devices=1, prefix=()):
+    command = [*prefix, sys.executable, "-m", "ecx", verb, *flags, f"--workdir={workdir}", *more]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=ROOT, env=environment, **pipes, **options)
+    return subprocess.Popen(command, cwd=ROOT, env=environment, **pipes)
 
 
 def free_port():
@@ -114,7 +113,7 @@ def test_a_run_survives_signals_kills_and_a_full_disk_bit_for_bit(flags, unbroke
         assert "with the state saved" in finish(process, 130)[1]
 
     good = sorted(run.glob("checkpoints/stage1/*"))
-    full = begin(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))
+    full = begin(prefix=["bash", "-c", 'ulimit -f 3; exec "$@"', "bash"])
     errors = finish(full, 1)[1]
     assert "could not be written" in errors
     assert "Traceback" not in errors
