@@ -9,6 +9,9 @@ from ecx.runtime import configure_process
 
 # PyTorch shares the GPU, and the allocator's settings apply to it too.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Room for every shape that a twin meets, so that oneDNN never builds a kernel twice.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "65536")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "65536")
 configure_process()
 
 import jax  # noqa: E402
