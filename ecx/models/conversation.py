@@ -14,6 +14,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.packing import Example
 from data_pipelines.records import Document, speaker_key
 from ecx.config import Config
+from ecx.encoders.clip import PAIRED_FAMILIES
 from ecx.encoders.hub import Params, Pretrained
 from ecx.inputs.base import Input
 from ecx.inputs.concepts import Concepts
@@ -79,7 +80,7 @@ class ConversationModel(Model):
         return inputs
 
     def _text_input(self) -> Input:
-        if Pretrained(self.config.encoder).config.get("model_type") in ("clip", "siglip"):
+        if Pretrained(self.config.encoder).config.get("model_type") in PAIRED_FAMILIES:
             from ecx.inputs.media import PairedText
 
             return PairedText(self.config)
