@@ -55,6 +55,11 @@ class Document:
     """Where it was read, such as `chats.jsonl:12`, for messages."""
 
     @property
+    def is_conversation(self) -> bool:
+        """Prose has no speakers."""
+        return any(unit.speaker is not None for unit in self.units)
+
+    @property
     def pairs(self) -> set[tuple[int, int]]:
         """Every (emotion unit, cause unit)."""
         return {(index, cause) for index, unit in enumerate(self.units) for cause in unit.causes or ()}

@@ -11,6 +11,15 @@ _HAN_CHARACTER = re.compile(f"[{HAN}]")
 _HAN_RUN = re.compile(f"([{HAN}]+)")
 # A number with its separators, a word with its apostrophes, an ellipsis, or any other single mark.
 _TOKEN = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:'\w+)*|\.{2,}|\S")
+_SPACE_OF_A_TOKENISER = re.compile(
+    rf" (?=[,.;:!?%)])(?!\.\d)|(?<=\() | (?=(?:n't|'s|'re|'ve|'ll|'d|'m)\b)|(?<=[{HAN}]) | (?=[{HAN}])"
+)
+_SPACED_APOSTROPHE = re.compile(r"(?<=\w) ' (?=(?:t|s|re|ve|ll|d|m)\b)")
+
+
+def as_typed(text: str) -> str:
+    """Without the spaces that a corpus's tokeniser put in, so that its text looks like anyone else's."""
+    return _SPACE_OF_A_TOKENISER.sub("", _SPACED_APOSTROPHE.sub("'", canonical(text)))
 
 
 def has_han(text: str) -> bool:

@@ -80,7 +80,7 @@ class Config:
     adapter_rank: int = model_setting("Trains the tuned layers through adapters of this rank.", least=0)
     encoder_learning_rate: float = model_setting("The rate of the tuned layers.", least=0)
     prompt: str = model_setting(
-        "What the encoder reads for a unit.", choices=("text", "speaker", "feels", "both")
+        "What the encoder reads for a unit.", choices=("text", "speaker", "feels", "both", "quoted")
     )
     context: int = model_setting("Earlier turns that are read together with each turn.", least=0)
 

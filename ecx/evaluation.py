@@ -22,12 +22,16 @@ _WANTED = {
 def count_labels(documents: Iterable[Document]) -> LabelSet:
     emotions: Counter[str] = Counter()
     replies: Counter[str] = Counter()
-    pairs = 0
+    pairs = conversations = prose = 0
     for document in documents:
         emotions.update(unit.emotion for unit in document.units if unit.emotion is not None)
         replies.update(reply for reply in reply_emotions(document) if reply is not None)
         pairs += len(document.pairs)
-    return LabelSet(dict(sorted(emotions.items())), dict(sorted(replies.items())), pairs)
+        conversations += document.is_conversation
+        prose += not document.is_conversation
+    return LabelSet(
+        dict(sorted(emotions.items())), dict(sorted(replies.items())), pairs, conversations, prose
+    )
 
 
 def require_labels(model: Model, labels: LabelSet, place: str) -> None:

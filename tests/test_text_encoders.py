@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from data_pipelines.errors import UserError
-from data_pipelines.records import Unit
+from data_pipelines.records import Document, Unit
 from ecx.encoders.text import Passage, TextEncoder
 from ecx.inputs.prompts import Prompter
 from ecx.inputs.vectors import Distiller, read_vectors
+
+
+def passages_of(prompter, units, first=0):
+    return [reading.passage for reading in prompter.readings(Document("", tuple(units)), first)]
 
 
 def reference_states(model, passages):
@@ -43,7 +47,7 @@ def test_minilm_from_the_hub_equals_transformers(precision, tolerance):
     except UserError:
         pytest.skip("the hub cannot be reached")
     texts = ["They cancelled the trip.", "Again? Unbelievable. Café 你好"]
-    passages = [one for [one] in Prompter(encoder, "text", 0).passages(list(map(Unit, texts)))]
+    passages = passages_of(Prompter(encoder, "text", 0), map(Unit, texts))
     assert [one.ids.tolist() for one in passages] == transformers.AutoTokenizer.from_pretrained(name)(
         texts
     ).input_ids
@@ -55,7 +59,7 @@ def test_minilm_from_the_hub_equals_transformers(precision, tolerance):
 def test_the_prompt_is_eacls_and_a_users_mask_stays_text(tiny_encoder):
     encoder = TextEncoder(tiny_encoder)
     units = [Unit("old", "I"), Unit("it was late", "we"), Unit("so [MASK] happy", " I ")]
-    [[passage]] = Prompter(encoder, "feels", 1).passages(units, first=2)
+    [passage] = passages_of(Prompter(encoder, "feels", 1), units, first=2)
     earlier, prompt = encoder.tokenise(["We says: it was late", "For utterance: so [MASK] happy I feels"])
     start, end, mask = map(encoder.special, ("[CLS]", "[SEP]", "[MASK]"))
     assert passage.ids.tolist() == [start, *earlier, end, *prompt, mask, end]
@@ -64,7 +68,7 @@ def test_the_prompt_is_eacls_and_a_users_mask_stays_text(tiny_encoder):
 
 def test_a_long_turn_is_read_whole(tiny_encoder):
     encoder, text = TextEncoder(tiny_encoder), "it was late and she was happy " * 300
-    [passages] = Prompter(encoder, "speaker", 0).passages([Unit(text, "Ana")])
+    passages = passages_of(Prompter(encoder, "speaker", 0), [Unit(text, "Ana")])
     assert max(len(one.ids) for one in passages) <= encoder.longest_passage
     assert [token for ids, [(first, end)] in passages for token in ids[first:end]] == encoder.tokenise(
         [text]

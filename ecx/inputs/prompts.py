@@ -1,16 +1,23 @@
 """What the text encoder reads for each unit. No unit is cut: a long one is read in several passages."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.records import Unit, canonical
+from data_pipelines.records import Document, canonical
+from data_pipelines.words import as_typed
 from ecx.encoders.text import Passage, TextEncoder
 
 _LONGEST_NAME = 32
 _CONTEXT_TOKENS = 256
+
+
+class Reading(NamedTuple):
+    passage: Passage
+    owners: tuple[tuple[int, int], ...]
+    """For each of the passage's spans: its unit, counted from the first one asked for, and its column."""
 
 
 class _Pattern(NamedTuple):
@@ -21,6 +28,8 @@ class _Pattern(NamedTuple):
     pools: tuple[str, ...]
     """The text, or a mask that follows `after`."""
     closing: str = ""
+    quotes: bool = False
+    """The text stands between quotation marks, as a person would type it."""
 
 
 _PATTERNS = {
@@ -28,6 +37,7 @@ _PATTERNS = {
     "speaker": _Pattern("{}:", "{}:", "", ("text",)),
     "feels": _Pattern("{} says:", "For utterance:", " {} feels", ("mask",)),
     "both": _Pattern("{}:", "{}:", " {} feels", ("text", "mask"), closing="."),
+    "quoted": _Pattern("", '"', '" they said, feeling', ("text", "mask"), closing=".", quotes=True),
 }
 
 
@@ -38,22 +48,25 @@ class Prompter:
         self._encoder, self._pattern, self._context = encoder, _PATTERNS[pattern], context
         self.spans = len(self._pattern.pools)
 
-    def passages(self, units: Sequence[Unit], first: int = 0) -> list[list[Passage]]:
-        """The passages of each unit from `first` on."""
-        encoder, pattern = self._encoder, self._pattern
+    def readings(self, document: Document, first: int = 0) -> Iterator[Reading]:
+        """Those of the units from `first` on."""
+        encoder, pattern, units = self._encoder, self._pattern, document.units
         separator = encoder.special("[SEP]", "</s>")
         names = [canonical(unit.speaker or "Someone").title() for unit in units]
-        texts = encoder.tokenise([(" " if pattern.before else "") + canonical(unit.text) for unit in units])
+        space = " " if pattern.before else ""
+        texts = encoder.tokenise(
+            [as_typed(unit.text) if pattern.quotes else space + canonical(unit.text) for unit in units]
+        )
         frames = {name: self._frame(name) for name in set(names)}
-        passages = []
         for index in range(first, len(units)):
             _, before, after = frames[names[index]]
             earlier = range(max(0, index - self._context), index)
             history = [
                 token for turn in earlier for token in (*frames[names[turn]][0], *texts[turn], separator)
             ]
-            passages.append(list(self._windows(history, before, texts[index], after)))
-        return passages
+            owners = tuple((index - first, column) for column in range(self.spans))
+            for passage in self._windows(history, before, texts[index], after):
+                yield Reading(passage, owners)
 
     def _frame(self, name: str) -> list[list[int]]:
         """The tokens before an earlier turn's text, before this turn's, and after it."""

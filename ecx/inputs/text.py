@@ -11,10 +11,10 @@ from ecx.config import Config
 from ecx.encoders.bert import Bert, read_level
 from ecx.encoders.hardware import frozen_on_device
 from ecx.encoders.hub import Params, Pretrained
-from ecx.encoders.text import Passage, text_encoder
+from ecx.encoders.text import text_encoder
 from ecx.inputs.base import Input
 from ecx.inputs.features import UnitFeatures, by_document
-from ecx.inputs.prompts import Prompter
+from ecx.inputs.prompts import Prompter, Reading
 
 _ENCODER_DROPOUT = 0.1
 
@@ -29,15 +29,15 @@ class _Text(Input):
 
     def word_states(self, words: Sequence[str]) -> np.ndarray:
         """[words, features]: each word alone, through the untouched encoder."""
-        units = Prompter(self.encoder, "text", 0).passages([Unit(word) for word in words])
-        states = self.encoder.encode([passages[0] for passages in units], self.levels)
-        return np.stack(states).reshape(len(words), -1).astype(np.float32)
+        alone = Prompter(self.encoder, "text", 0)
+        passages = [next(alone.readings(Document("", (Unit(word),)))).passage for word in words]
+        return np.stack(self.encoder.encode(passages, self.levels)).reshape(len(words), -1).astype(np.float32)
 
     def pretrained(self) -> dict[str, Pretrained]:
         return {"encoder": self.encoder.pretrained}
 
-    def _passages(self, documents: Sequence[Document], first: int) -> list[list[Passage]]:
-        return [unit for document in documents for unit in self._prompter.passages(document.units, first)]
+    def _readings(self, documents: Sequence[Document], first: int) -> list[list[Reading]]:
+        return [list(self._prompter.readings(document, first)) for document in documents]
 
 
 def _has_text(documents: Sequence[Document], first: int) -> np.ndarray:
@@ -58,17 +58,20 @@ class FrozenText(_Text, UnitFeatures):
     def features(
         self, documents: Sequence[Document], cached: bool, first: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        units = self._passages(documents, first)
-        states = iter(
-            self.encoder.encode([one for unit in units for one in unit], self.levels, cached=cached)
-        )
-        features = np.zeros(
-            (len(units), self._prompter.spans * len(self.levels) * self.encoder.sizes.width), np.float32
-        )
-        for row, unit in zip(features, units, strict=True):
-            for _ in unit:
-                row += next(states).ravel() / len(unit)
-        return features, _has_text(documents, first)
+        readings, has_text = self._readings(documents, first), _has_text(documents, first)
+        passages = [reading.passage for own in readings for reading in own]
+        states = iter(self.encoder.encode(passages, self.levels, cached=cached))
+        places = len(has_text), self._prompter.spans
+        sums = np.zeros((*places, len(self.levels) * self.encoder.sizes.width), np.float32)
+        counts, start = np.zeros((*places, 1), np.float32), 0
+        for document, own in zip(documents, readings, strict=True):
+            for reading in own:
+                for (unit, column), state in zip(reading.owners, next(states), strict=True):
+                    sums[start + unit, column] += state.ravel()
+                    counts[start + unit, column] += 1
+            start += len(document.units) - first
+        sums /= counts
+        return sums.reshape(len(has_text), -1), has_text
 
     def word_states(self, words: Sequence[str]) -> np.ndarray:
         return self.standardised(np.tile(super().word_states(words), self._prompter.spans)).astype(np.float32)
@@ -100,8 +103,8 @@ class TunedText(_Text):
         return frozen_on_device(weights, self.encoder.dtype if self.top.adapter_rank else "float32")
 
     def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
-        units = self._passages(documents, first)
-        passages = [passage for unit in units for passage in unit]
+        readings = self._readings(documents, first)
+        passages = [reading.passage for own in readings for reading in own]
         empty: np.ndarray
         if self.top.first:
             states = self.encoder.encode(passages, [self.top.first - 1], pooled=False, cached=cached)
@@ -111,19 +114,11 @@ class TunedText(_Text):
             )
         else:
             inputs, empty = iter(passage.ids for passage in passages), np.zeros(0, np.int32)
-        examples, remaining = (
-            by_document({"unit_has_text": _has_text(documents, first)}, documents, first),
-            iter(units),
-        )
-        for example in examples:
-            own = [
-                (unit, passage)
-                for unit in range(len(example["unit_has_text"]))
-                for passage in next(remaining)
-            ]
-            owners = [np.full((len(passage.ids), self._prompter.spans), -1, np.int32) for _, passage in own]
-            for owner, (unit, passage) in zip(owners, own, strict=True):
-                for column, (start, end) in enumerate(passage.spans):
+        examples = by_document({"unit_has_text": _has_text(documents, first)}, documents, first)
+        for example, own in zip(examples, readings, strict=True):
+            owners = [np.full((len(passage.ids), self._prompter.spans), -1, np.int32) for passage, _ in own]
+            for owner, reading in zip(owners, own, strict=True):
+                for (unit, column), (start, end) in zip(reading.owners, reading.passage.spans, strict=True):
                     owner[start:end, column] = unit
             example["token_input"] = np.concatenate([empty, *(next(inputs) for _ in own)])
             example["token_unit"] = np.concatenate([np.zeros((0, self._prompter.spans), np.int32), *owners])

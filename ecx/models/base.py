@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import linen as nn
 from flax import traverse_util
@@ -99,6 +100,9 @@ class LabelSet:
     """How often each occurs. Their order is that of a network's classes."""
     replies: Mapping[str, int]
     pairs: int
+    conversations: int = 0
+    prose: int = 0
+    """How many documents have no speaker."""
 
     @property
     def names(self) -> list[str]:
@@ -116,6 +120,7 @@ class Model(ABC):
     def __init__(self, config: Config, labels: LabelSet):
         self.config = config
         self.labels = labels
+        self.calibration: dict[str, float] = {}
 
     @property
     @abstractmethod
@@ -129,6 +134,19 @@ class Model(ABC):
     @abstractmethod
     def targets(self, document: Document) -> Example:
         """The labels as arrays, with -1 wherever there is none."""
+
+    def fit(self, documents: Iterable[Document]) -> None:
+        """Learns what its inputs need from the training split."""
+        for one in self.inputs.values():
+            one.fit(documents)
+
+    def calibrate(self, gold: Iterable[Document], outputs: Iterable[Example]) -> dict[str, float]:
+        """Sets `calibration` from the last stage's validation outputs. Returns the scores that change."""
+        return {}
+
+    def anchors(self, params: Sequence[Params]) -> np.ndarray | None:
+        """[labels, width], in the space of the first stage's output `unit_embedding`, if it has anchors."""
+        return None
 
     @property
     def reach(self) -> int:

@@ -41,7 +41,7 @@ def crossval(
     """
     configure_process()
     show_progress(jax.process_index() == 0)
-    config.require("model", "data", "workdir")
+    config.require("data", "workdir")
     if config.fold is not None or config.data == "-" or seeds < 1:
         raise UserError(
             "crossval takes --folds (not --fold), at least one seed, and a file rather than standard input"

@@ -116,8 +116,7 @@ def prepare(config: Config) -> dict[str, int]:
         config = dataclasses.replace(config, model="inter_ec" if count_labels(data.train).pairs else "txl")
         log.info("preparing for %s; --model chooses another", config.model)
     model = data.checked_model(resolved(config))
-    for one in model.inputs.values():
-        one.fit(data.train)
+    model.fit(data.train)
     train, dev, test = (encode(model, split) for split in (data.train, data.dev, data.test))
     if config.input == "tfdata":
         from data_pipelines.shards import write_shards

@@ -47,7 +47,7 @@ def train(config: Config, devices: Devices | None = None) -> dict[str, Any]:
     """Trains, or continues training, and returns what `metrics.json` holds."""
     configure_process()
     show_progress(jax.process_index() == 0)
-    config.require("model", "data", "workdir")
+    config.require("data", "workdir")
     with StopRequest().listening() as stop:
         return drive([training_run(config, devices or Devices(), stop)], stop)[0]
 
@@ -81,8 +81,7 @@ class _Run:
 
     def fit_and_test(self) -> Run[dict[str, Any]]:
         model, data, config = self.model, self.data, self.model.config
-        for one in model.inputs.values():
-            one.fit(data.train)
+        model.fit(data.train)
         held_out = data.test if config.select == "test" else data.dev
         examples = encode(model, data.train)
         validation = _Validation(held_out, Spool(map(unlabelled, held_out)), encode(model, held_out))
@@ -90,6 +89,9 @@ class _Run:
             if stage.derive:
                 examples, validation = self._carry_over(examples, validation)
             yield from self._fit_stage(examples, validation)
+        selection = self.history.scores(self.epochs[-1], config.select)
+        outputs = self.runners[-1].outputs(self.devices.put(self.params[-1]), validation.examples)
+        selection |= model.calibrate(validation.gold, outputs)
         trained = Trained(model, self.params, [runner.layout for runner in self.runners])
         answers: Spool[Document] = Spool()
         test = Predictor(trained, self.runners).score(
@@ -107,7 +109,7 @@ class _Run:
             "sees_later_units": not model.causal,
         }
         metrics |= {"selected_epochs": self.epochs, "training_seconds": self.history.seconds()}
-        metrics |= {"selection_scores": self.history.scores(self.epochs[-1], config.select), "test": test}
+        metrics |= {"selection_scores": selection, "test": test}
         if self.folder.writes:
             save_model(self.folder.path / "model", trained)
         self.folder.write_lines("predictions.jsonl", map(to_record, answers))
