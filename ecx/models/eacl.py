@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -71,6 +71,11 @@ def _cached_embeddings(document: Document, example: Example, outputs: Example) -
     return {"unit_embedding": outputs["unit_embedding"], "unit_emotion": example["unit_emotion"]}
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _mapped_label_words(space: AnchorSpace, weights: Params) -> Any:
+    return space.apply({"params": weights}, method="anchors")
+
+
 class Eacl(ConversationModel):
     defaults: ClassVar = (
         CONVERSATION_DEFAULTS | ANCHOR_DEFAULTS | {"width": 256, "prompt": "both", "context": 1}
@@ -101,6 +106,14 @@ class Eacl(ConversationModel):
             ),
         }
 
+    def anchors(self, params: Sequence[Params]) -> np.ndarray:
+        """As the last of these stages left them."""
+        if params[1:]:
+            return np.asarray(params[1]["anchors"])
+        weights = params[0]["space"] | self.stages[0].constants["space"]
+        space = AnchorSpace(self.config.width, weights["label_words"].shape, len(weights["first"]["kernel"]))
+        return np.asarray(_mapped_label_words(space, weights))
+
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:
         config, text = self.config, self.inputs.get("text")
@@ -116,23 +129,13 @@ class Eacl(ConversationModel):
         first = self.stage(network, loss=self.anchored_loss, constants=constants)
         if not config.second_epochs:
             return [first]
-
-        def anchors_of(earlier_stages: Sequence[Params]) -> Params:
-            weights = earlier_stages[0]["space"] | {"label_words": words}
-            space = AnchorSpace(config.width, words.shape, len(weights["first"]["kernel"]))
-            return {
-                "anchors": np.asarray(
-                    jax.jit(lambda p: space.apply({"params": p}, method="anchors"))(weights)
-                )
-            }
-
         second = self.stage(
             FreeAnchors(len(words), config.temperature),
             derive=_cached_embeddings,
             packing={"unit": "flat"},
             finish=dict,
             config=dataclasses.replace(config, epochs=config.second_epochs, **_SECOND_STAGE),  # type: ignore[arg-type]
-            initial=anchors_of,
+            initial=lambda earlier_stages: {"anchors": self.anchors(earlier_stages)},
             constants={},
         )
         return [first, second]
