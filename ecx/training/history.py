@@ -29,6 +29,9 @@ class History:
         if self._folder.writes:
             self._write_scalars(new)
 
+    def of_stage(self, stage: int) -> list[Epoch]:
+        return self._stages[stage]
+
     def seconds(self) -> float:
         return round(sum(epoch["seconds"] for epoch in self.epochs), 2)
 

@@ -23,6 +23,10 @@ from ecx.model_folder import Trained, save_model
 from ecx.models.base import Model
 from ecx.predictor import Predictor
 from ecx.progress import show_progress
+from ecx.report.confusion import commonest
+from ecx.report.curves import StageRecord
+from ecx.report.embeddings import EmbeddingSample, WatchedRunner
+from ecx.report.page import render_report
 from ecx.runtime import configure_process
 from ecx.training.checkpoints import Checkpoints
 from ecx.training.data import Data, encode, resolved
@@ -94,7 +98,9 @@ class _Run:
         selection |= model.calibrate(validation.gold, outputs)
         trained = Trained(model, self.params, [runner.layout for runner in self.runners])
         answers: Spool[Document] = Spool()
-        test = Predictor(trained, self.runners).score(
+        sample = EmbeddingSample(data.test, commonest(model.labels.emotions))
+        runners = [WatchedRunner(self.runners[0], sample.add), *self.runners[1:]]
+        test = Predictor(trained, runners).score(
             data.test, data.corpus.ignored_label, answers.append, cached=True
         )
         metrics: dict[str, Any] = {
@@ -114,7 +120,21 @@ class _Run:
             save_model(self.folder.path / "model", trained)
         self.folder.write_lines("predictions.jsonl", map(to_record, answers))
         self.folder.write("metrics.json", metrics)
+        self._report(metrics, answers, sample)
         return metrics
+
+    def _report(self, metrics: dict[str, Any], answers: Iterable[Document], sample: EmbeddingSample) -> None:
+        # Finding the anchors may use the devices, so every process does it.
+        vectors = self.model.anchors(self.params)
+        if not self.folder.writes:
+            return
+        anchors = {} if vectors is None else dict(zip(self.model.labels.names, vectors, strict=True))
+        stages = [
+            StageRecord(self.history.of_stage(number), kept, stage.select)
+            for number, (stage, kept) in enumerate(zip(self.model.stages, self.epochs, strict=True), 1)
+        ]
+        answered = zip(self.data.test, answers, strict=True)
+        self.folder.write_text("report.html", render_report(metrics, stages, answered, anchors, sample))
 
     def _fit_stage(self, examples: Examples, validation: _Validation) -> Run[None]:
         number = len(self.runners) + 1

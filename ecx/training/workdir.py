@@ -14,10 +14,10 @@ from jax.experimental import multihost_utils
 from data_pipelines.errors import UserError
 from ecx import __version__
 from ecx.config import Config
-from ecx.files import FORMAT_VERSION, absolute, read_versioned, write_json, write_json_lines
+from ecx.files import FORMAT_VERSION, absolute, read_versioned, write_bytes, write_json, write_json_lines
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers")
-_RESULTS = ("metrics.json", "predictions.jsonl", "history.jsonl", "checkpoints", "model")
+_RESULTS = ("metrics.json", "predictions.jsonl", "history.jsonl", "report.html", "checkpoints", "model")
 
 
 class WorkFolder:
@@ -96,6 +96,10 @@ class WorkFolder:
     def write_lines(self, name: str, values: Iterable[Any]) -> None:
         if self.writes:
             write_json_lines(self.path / name, values)
+
+    def write_text(self, name: str, text: str) -> None:
+        if self.writes:
+            write_bytes(self.path / name, [text.encode()])
 
     def checkpoints(self, stage: int) -> epath.Path:
         return self.path / "checkpoints" / f"stage{stage}"
