@@ -134,7 +134,11 @@ def shared_texts(corpus: Corpus) -> dict[str, list[str | int]]:
     return {name: [id_ for id_, key in keyed if key in shared] for name, keyed in held_out.items()}
 
 
+def letters_of(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
 def _text_key(document: Document) -> bytes | None:
     """None for a document without words, such as one that has only recordings."""
-    letters = "".join(filter(str.isalnum, "".join(unit.text for unit in document.units).casefold()))
+    letters = letters_of("".join(unit.text for unit in document.units))
     return _digest(letters) if letters else None

@@ -15,7 +15,11 @@ from ecx.settings import checked, model_setting, setting
 class Config:
     model: str = setting("The model to train.", choices=tuple(MODELS))
     data: str = setting(
-        "A corpus name, a file, or a folder of train, dev and test files.", changes_results=False
+        "A corpus name, a file, or a folder of train, dev and test files; or several, with commas between.",
+        changes_results=False,
+    )
+    extra_data: tuple[str, ...] = setting(
+        "Corpora or files that only add to the training split.", changes_results=False
     )
     workdir: str = setting("The work folder. The same command again resumes it.", changes_results=False)
     fold: int | None = setting("Which fold, for a corpus that has folds. Default: the first.", least=1)
@@ -56,6 +60,10 @@ class Config:
     )
 
     # Optimisation.
+    pretrained: str = model_setting("A bundled model, or the folder of a joint model, to start from.")
+    select_by: tuple[str, ...] = model_setting(
+        "The scores whose mean picks the epoch.", choices=("pair_f1", "weighted_f1", "uar")
+    )
     epochs: int = model_setting("Epochs of the first stage. Raising it continues a run.", least=1)
     second_epochs: int = model_setting("Epochs of the second stage; 0 leaves that stage out.", least=0)
     batch_size: int = model_setting("Documents in a batch on average, over all devices.", least=1)
@@ -92,6 +100,7 @@ class Config:
         "SLSN's pairs: E-net's, C-net's, their intersection or union.", choices=tuple("ECIU")
     )
     window: int = model_setting("The largest distance from an emotion to its cause.", least=0)
+    always_pair: bool = model_setting("Gives every prose document a pair. Only for data where each has one.")
     alpha: float = model_setting("The weight of SLSN's E-net against its C-net.", least=0, most=1)
     beta: float = model_setting(
         "The weight of SLSN's clause labels against its pair labels.", least=0, most=1
@@ -131,7 +140,9 @@ class Config:
     inter_fusion: str = model_setting(
         "Fuses a window's clips.", choices=("average", "transformer", "lstm_transformer")
     )
-    emotion_weight: float = model_setting("The weight of the current emotion beside the forecast.", least=0)
+    emotion_weight: float = model_setting("The weight of the current emotion in the loss.", least=0)
+    forecast_weight: float = model_setting("The weight of the forecast in the loss.", least=0)
+    forecast_balance: float = model_setting("As --balance, for the forecast.", least=0, most=1)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -12,6 +12,8 @@ from ecx.models.base import LabelSet, Model
 
 log = logging.getLogger("ecx")
 
+_USUAL_SHARE = 1 / 3
+"""An offset is usual if it is the commonest, or if this share of the emotions have a cause there."""
 _WANTED = {
     "pairs": "emotion-cause pairs ('causes' on the units)",
     "emotions": "emotion labels ('emotion' on the units)",
@@ -22,15 +24,23 @@ _WANTED = {
 def count_labels(documents: Iterable[Document]) -> LabelSet:
     emotions: Counter[str] = Counter()
     replies: Counter[str] = Counter()
-    pairs = conversations = prose = 0
+    offsets: Counter[int] = Counter()
+    caused = conversations = prose = 0
     for document in documents:
         emotions.update(unit.emotion for unit in document.units if unit.emotion is not None)
         replies.update(reply for reply in reply_emotions(document) if reply is not None)
-        pairs += len(document.pairs)
+        offsets.update(cause - emotion for emotion, cause in sorted(document.pairs))
+        caused += sum(bool(unit.causes) for unit in document.units)
         conversations += document.is_conversation
         prose += not document.is_conversation
+    ranked = enumerate(offsets.most_common())
     return LabelSet(
-        dict(sorted(emotions.items())), dict(sorted(replies.items())), pairs, conversations, prose
+        dict(sorted(emotions.items())),
+        dict(sorted(replies.items())),
+        offsets.total(),
+        conversations,
+        prose,
+        [offset for rank, (offset, count) in ranked if rank == 0 or count >= _USUAL_SHARE * caused],
     )
 
 
@@ -60,7 +70,9 @@ def check_known_labels(model: Model, documents: Iterable[Document], strict: bool
 
 def new_scorer(model: Model, ignored_label: str | None = None) -> Scorer:
     replies = model.labels.replies
-    return Scorer(ignored_label, max(replies, key=replies.__getitem__, default=None))
+    return Scorer(
+        ignored_label, max(replies, key=replies.__getitem__, default=None), model.labels.usual_offsets
+    )
 
 
 def score(

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from data_pipelines.records import NEUTRAL, Document, Unit, speaker_key
-
-NO_EMOTION = frozenset({NEUTRAL, "neu", "none", "null", "no emotion", "no_emotion"})
+from data_pipelines.emotions import is_neutral
+from data_pipelines.records import Document, Unit, speaker_key
 
 
 def emotion_flags(document: Document) -> list[int]:
@@ -15,7 +14,7 @@ def emotion_flags(document: Document) -> list[int]:
     return [
         -1
         if unit.causes is None and unit.emotion is None
-        else int(bool(unit.causes) or (unit.emotion is not None and unit.emotion not in NO_EMOTION))
+        else int(bool(unit.causes) or (unit.emotion is not None and not is_neutral(unit.emotion)))
         for unit in document.units
     ]
 

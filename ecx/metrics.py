@@ -2,14 +2,16 @@
 
 import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from data_pipelines.emotions import is_neutral
 from data_pipelines.records import Document
-from ecx.labels import NO_EMOTION, cause_flags, emotion_flags, reply_emotions
+from ecx.labels import cause_flags, emotion_flags, reply_emotions
 
 Scores = dict[str, Any]
 
+_BY_GROUP = ("weighted_f1", "accuracy", "pair_f1", "position_only_pair_f1", "uar")
 _FULL_WINDOW = 3
 _POSITIONS = (0, 10, 40)
 """Where the bands of turns begin that are also scored apart."""
@@ -72,26 +74,34 @@ def _forecast_scores(confusions: dict[str, Confusion]) -> Scores:
 class Scorer:
     """Scores each task for which there are both labels and answers."""
 
-    def __init__(self, ignored_label: str | None = None, majority_reply: str | None = None):
+    def __init__(
+        self,
+        ignored_label: str | None = None,
+        majority_reply: str | None = None,
+        usual_offsets: Sequence[int] = (),
+    ):
+        self._usual_offsets = usual_offsets
         self._ignored_label = ignored_label
         self._majority_reply = majority_reply
         self._sets: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
         self._emotions = Confusion()
         self._positions: dict[int, Confusion] = defaultdict(Confusion)
-        self._groups: dict[str, Confusion] = defaultdict(Confusion)
+        self._groups: dict[str, Scorer] = defaultdict(lambda: Scorer(usual_offsets=usual_offsets))
         self._forecasts: dict[str, Confusion] = defaultdict(Confusion)
         self._full_windows: dict[str, Confusion] = defaultdict(Confusion)
 
     def add(self, gold: Document, predicted: Document) -> None:
+        self._add(gold, predicted)
+        if isinstance(group := gold.extra.get("group"), str):
+            self._groups[group]._add(gold, predicted)
+
+    def _add(self, gold: Document, predicted: Document) -> None:
         if any(unit.causes is not None for unit in predicted.units):
             self._add_causes(gold, predicted)
-        group = gold.extra.get("group")
         for index, (unit, answer) in enumerate(zip(gold.units, predicted.units, strict=True)):
             if unit.emotion is not None and answer.emotion is not None:
                 self._emotions[unit.emotion, answer.emotion] += 1
                 self._positions[bisect.bisect(_POSITIONS, index) - 1][unit.emotion, answer.emotion] += 1
-                if isinstance(group, str):
-                    self._groups[group][unit.emotion, answer.emotion] += 1
         if any(unit.forecast is not None for unit in predicted.units):
             for index, (reply, answer) in enumerate(zip(reply_emotions(gold), predicted.units, strict=True)):
                 guesses = {"model": answer.forecast, "copy": answer.emotion, "majority": self._majority_reply}
@@ -117,10 +127,12 @@ class Scorer:
             scores["weighted_f1_from_turn"] = {
                 str(_POSITIONS[band]): turns.weighted_f1() for band, turns in sorted(self._positions.items())
             }
-        if self._groups:
+        groups = {name: group.scores() for name, group in sorted(self._groups.items())}
+        if any(groups.values()):
             scores["groups"] = {
-                name: {"weighted_f1": group.weighted_f1(), "accuracy": group.accuracy()}
-                for name, group in sorted(self._groups.items())
+                name: {key: own[key] for key in _BY_GROUP if key in own}
+                for name, own in groups.items()
+                if own
             }
         if self._forecasts:
             scores |= _forecast_scores(self._forecasts)
@@ -132,16 +144,19 @@ class Scorer:
         if all(unit.causes is None for unit in gold.units):
             return
         # Gold pairs count in full, whichever step of a model lost them.
-        self._count(
-            "pair", gold.pairs, {pair for pair in predicted.pairs if gold.units[pair[0]].causes is not None}
-        )
+        pairs = {pair for pair in predicted.pairs if gold.units[pair[0]].causes is not None}
+        self._count("pair", gold.pairs, pairs)
+        if self._usual_offsets:
+            # The baseline takes the model's emotions, and finds their causes without reading.
+            placed = {(emotion, emotion + offset) for emotion, _ in pairs for offset in self._usual_offsets}
+            self._count("position_only_pair", gold.pairs, {p for p in placed if 0 <= p[1] < len(gold.units)})
         for name, flags in (("emotion", emotion_flags), ("cause", cause_flags)):
             truths, guesses = flags(gold), flags(predicted)
             for index, unit in enumerate(predicted.units):
                 if unit.scores and f"is_{name}" in unit.scores:
                     guesses[index] = unit.scores[f"is_{name}"] > 0.5
                 elif name == "emotion" and unit.emotion is not None:
-                    guesses[index] = unit.emotion not in NO_EMOTION
+                    guesses[index] = not is_neutral(unit.emotion)
             found = {index for index, guess in enumerate(guesses) if guess == 1 and truths[index] >= 0}
             self._count(name, {index for index, truth in enumerate(truths) if truth == 1}, found)
 

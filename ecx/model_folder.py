@@ -22,7 +22,7 @@ from ecx.models import model_class
 from ecx.models.base import LabelSet, Model
 
 _ENCODER_FILES = ("config.json", "tokenizer.json", "preprocessor_config.json", "model.safetensors")
-_PRIVATE_PATHS = ("data", "vectors", "graph", "lexicon")
+_PRIVATE_PATHS = ("data", "vectors", "graph", "lexicon", "pretrained")
 _SIZES = ("model_type", "vocab_size", "hidden_size", "num_hidden_layers")
 
 
@@ -38,7 +38,9 @@ def save_model(folder: epath.Path, trained: Trained) -> None:
         name: value for name, value in model.config.as_json().items() if name not in ("workdir", "read")
     }
     # A model is passed around, and should not tell where its owner keeps files.
-    settings |= {name: Path(settings[name]).name for name in _PRIVATE_PATHS if name in settings}
+    settings |= {name: _without_folders(settings[name]) for name in _PRIVATE_PATHS if name in settings}
+    if "extra_data" in settings:
+        settings["extra_data"] = list(map(_without_folders, settings["extra_data"]))
     copied = []
     for one in model.inputs.values():
         for name, pretrained in one.pretrained().items():
@@ -60,11 +62,16 @@ def save_model(folder: epath.Path, trained: Trained) -> None:
         "config": settings,
         "encoders_in_this_folder": copied,
         "encoder_sizes": _encoder_sizes(model),
+        "calibration": model.calibration,
         "labels": dataclasses.asdict(model.labels),
         "layouts": [dataclasses.asdict(layout) for layout in trained.layouts],
         "inputs": {key: value for key, value in state.items() if not isinstance(value, np.ndarray)},
     }
     write_json(folder / "model.json", description | {"sha256": _digest(description, weights)})
+
+
+def _without_folders(paths: str) -> str:
+    return ",".join(Path(path).name for path in paths.split(","))
 
 
 def _digest(description: dict[str, Any], weights: bytes) -> str:
@@ -98,6 +105,7 @@ def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
             raise UserError(
                 f"{config.encoder} is not the model's encoder, {description['config'].get('encoder')}"
             )
+        model.calibration = description.get("calibration", {})
         values = traverse_util.unflatten_dict(description["inputs"], sep="/")
         for name, one in model.inputs.items():
             one.restore(values.get(name, {}) | arrays.get("inputs", {}).get(name, {}))

@@ -1,5 +1,6 @@
 """Answers a live conversation one turn at a time, at a cost that does not grow with its length."""
 
+import dataclasses
 import functools
 import math
 from collections import deque
@@ -18,6 +19,8 @@ from ecx.layers.memory import MEMORY
 from ecx.models.base import Batch, Model, Outputs, Stage
 from ecx.runtime import compiled
 
+_UNNAMED = ""
+"""A stream is a conversation, whether or not its speakers are named."""
 _WARM_UP_WORDS = (1, 60, 300)
 """Turns of these lengths meet every shape that a turn of up to 500 tokens can need."""
 
@@ -47,7 +50,7 @@ class Streamer:
         self._programs = [compiled(functools.partial(_advance, stage)) for stage in model.stages]
         self.empty_memory: list[Params] = []
         for words in _WARM_UP_WORDS:
-            self.answer([Unit(" ".join(["a"] * words))], self.empty_memory)
+            self.answer([Unit(" ".join(["a"] * words), _UNNAMED)], self.empty_memory)
 
     def answer(self, units: Sequence[Unit], memories: list[Params]) -> tuple[Unit, list[Params]]:
         """The last of `units`, answered, and each stage's memory after it."""
@@ -103,7 +106,14 @@ class Stream:
         unit = unit_from_record(
             {"text": text, "speaker": speaker, **media}, f"turn {self._turns}", self._turns + 1, Path.cwd()
         )
-        answer, self._memories = self._streamer.answer([*self._recent, unit], self._memories)
-        self._recent.append(unit)
+        turn = dataclasses.replace(unit, speaker=unit.speaker or _UNNAMED)
+        answer, self._memories = self._streamer.answer([*self._recent, turn], self._memories)
+        record = unit_to_record(dataclasses.replace(answer, speaker=unit.speaker))
+        if "causes" in record:
+            # The model counted from the one turn that it was given.
+            record["causes"] = [self._turns + cause for cause in record["causes"]]
+            candidates = record["scores"]["causes"].items()
+            record["scores"]["causes"] = {str(self._turns + int(cause)): p for cause, p in candidates}
+        self._recent.append(turn)
         self._turns += 1
-        return unit_to_record(answer)
+        return record

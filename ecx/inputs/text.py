@@ -1,6 +1,6 @@
 """Units as a pretrained text encoder reads them, frozen or partly tuned."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ecx.encoders.text import text_encoder
 from ecx.inputs.base import Input
 from ecx.inputs.features import UnitFeatures, by_document
 from ecx.inputs.prompts import Prompter, Reading
+from ecx.inputs.prose import ProseReader
 
 _ENCODER_DROPOUT = 0.1
 
@@ -22,10 +23,11 @@ _ENCODER_DROPOUT = 0.1
 class _Text(Input):
     levels: Sequence[int]
 
-    def __init__(self, config: Config):
+    def __init__(self, config: Config, is_prose: Callable[[Document], bool]):
         self.encoder = text_encoder(config.encoder, config.precision)
         self.context = config.context
         self._prompter = Prompter(self.encoder, config.prompt, config.context)
+        self._is_prose, self._prose = is_prose, ProseReader(self.encoder, self._prompter.spans)
 
     def word_states(self, words: Sequence[str]) -> np.ndarray:
         """[words, features]: each word alone, through the untouched encoder."""
@@ -37,7 +39,10 @@ class _Text(Input):
         return {"encoder": self.encoder.pretrained}
 
     def _readings(self, documents: Sequence[Document], first: int) -> list[list[Reading]]:
-        return [list(self._prompter.readings(document, first)) for document in documents]
+        return [
+            list(self._prose.readings(one) if self._is_prose(one) else self._prompter.readings(one, first))
+            for one in documents
+        ]
 
 
 def _has_text(documents: Sequence[Document], first: int) -> np.ndarray:
@@ -50,8 +55,8 @@ class FrozenText(_Text, UnitFeatures):
     name = "text"
     units_a_chunk = 4096
 
-    def __init__(self, config: Config):
-        super().__init__(config)
+    def __init__(self, config: Config, is_prose: Callable[[Document], bool]):
+        super().__init__(config, is_prose)
         # By default a layer in the upper middle and the last but one: 7 and 11 of a base model.
         self.levels = config.encoder_layers or (round(self.encoder.sizes.layers * 0.6), -2)
 
@@ -86,8 +91,8 @@ class TunedText(_Text):
     packing: Packing = {"token": "rows"}  # noqa: RUF012
     levels = (-1,)
 
-    def __init__(self, config: Config):
-        super().__init__(config)
+    def __init__(self, config: Config, is_prose: Callable[[Document], bool]):
+        super().__init__(config, is_prose)
         sizes = self.encoder.sizes
         if config.tune_layers > sizes.layers:
             raise UserError(

@@ -31,6 +31,17 @@ def window_indexes(count: int, size: int) -> np.ndarray:
     return np.arange(count)[:, None] + np.arange(size + 1)
 
 
+def with_future(values: jax.Array, size: int) -> jax.Array:
+    """`values` before `size` rows of zeros."""
+    return jnp.pad(values, [(0, size)] + [(0, 0)] * (values.ndim - 1))
+
+
+def neighbours(remembered: jax.Array, back: int, ahead: int = 0) -> jax.Array:
+    """The result of `with_past` to [rows, back + 1 + ahead, ...]: each row among those around it."""
+    count, padded = len(remembered) - back, with_future(remembered, ahead)
+    return jnp.stack([padded[first : first + count] for first in range(back + 1 + ahead)], axis=1)
+
+
 def in_blocks(values: jax.Array, block: int, reach: int = 0) -> jax.Array:
     """[rows + reach, ...] to [blocks, block + reach, ...]: consecutive blocks that overlap by `reach`.
 

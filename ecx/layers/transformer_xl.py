@@ -8,7 +8,7 @@ from flax import linen as nn
 
 from ecx.layers.dense import Dense
 from ecx.layers.dropout import Dropout
-from ecx.layers.memory import in_blocks, sequences_with_past, with_past
+from ecx.layers.memory import in_blocks, sequences_with_past, with_future, with_past
 from ecx.layers.transformer import masked_softmax, sinusoids
 
 _BLOCK = 32
@@ -25,10 +25,11 @@ def _along_the_band(by_distance: jax.Array) -> jax.Array:
 class RelativeAttention(nn.Module):
     heads: int
     memory: int
+    ahead: int = 0
 
     @nn.compact
     def __call__(self, states: jax.Array, visible: jax.Array, biases: jax.Array) -> jax.Array:
-        """`visible` is [blocks, heads, block, block + memory]. `biases` are u and w, [2, heads, 1, size]."""
+        """`visible` is [blocks, heads, block, keys]. `biases` are u and w, [2, heads, 1, size]."""
         (count, width), block = states.shape, visible.shape[2]
 
         def dense(name: str, times: int = 1) -> Dense:
@@ -41,15 +42,16 @@ class RelativeAttention(nn.Module):
         # Remembering keys and values equals remembering the layer's input, and spares their projection.
         remembered = with_past(self, "keys_and_values", dense("key_value", 2)(states), self.memory)
         keys, values = (
-            by_head(in_blocks(half, block, self.memory)) for half in jnp.split(remembered, 2, axis=-1)
+            by_head(in_blocks(half, block, self.memory + self.ahead))
+            for half in jnp.split(with_future(remembered, self.ahead), 2, axis=-1)
         )
-        distances = np.arange(self.memory, -1, -1)
+        distances = np.arange(self.memory, -1 - self.ahead, -1)
         positions = by_head(dense("position")(sinusoids(distances, width)))
         content = jnp.einsum("bhqd,bhkd->bhqk", queries + biases[0], keys)
         position = jnp.einsum("bhqd,hkd->bhqk", queries + biases[1], positions)
         # A corpus of a hundred dialogues is too small to discover that recent turns matter most.
         decay = self.param("decay", lambda _: jnp.float32(-1 - np.arange(self.heads) // 2 * 4 / self.heads))
-        position = position * queries.shape[-1] ** -0.5 - jnp.exp(decay)[:, None, None] * distances
+        position = position * queries.shape[-1] ** -0.5 - jnp.exp(decay)[:, None, None] * abs(distances)
         weights = masked_softmax(content * queries.shape[-1] ** -0.5 + _along_the_band(position), visible)
         mixed = einops.rearrange(jnp.einsum("bhqk,bhkd->bhqd", weights, values), "b h t d -> (b t) (h d)")
         return dense("out")(mixed[:count])
@@ -58,25 +60,32 @@ class RelativeAttention(nn.Module):
 class TransformerXL(nn.Module):
     """Each layer sees a turn and the `memory` turns before it in the same document.
 
-    Even heads see the speaker's own turns, odd heads everyone else's.
+    Even heads see the speaker's own turns, odd heads everyone else's. Prose has one speaker, so
+    there the odd heads see the `ahead` units that follow.
     """
 
     layers: int
     heads: int
     memory: int
     dropout: float = 0.0
+    ahead: int = 0
 
     @nn.compact
     def __call__(
-        self, states: jax.Array, sequence: jax.Array, speaker: jax.Array, identity: jax.Array
+        self,
+        states: jax.Array,
+        sequence: jax.Array,
+        speaker: jax.Array,
+        identity: jax.Array,
+        prose: jax.Array | None = None,
     ) -> jax.Array:
         """`states` is [turns, width]; the others are [turns]."""
         if not self.layers:
             return states
-        width, visible = states.shape[-1], self._visible(sequence, speaker)
+        width, visible = states.shape[-1], self._visible(sequence, speaker, prose)
         biases = self.param("biases", _INITIAL, (2, self.heads, 1, width // self.heads))
         for layer in range(self.layers):
-            attended = RelativeAttention(self.heads, self.memory, name=f"attention{layer}")(
+            attended = RelativeAttention(self.heads, self.memory, self.ahead, name=f"attention{layer}")(
                 states, visible, biases
             )
             states = nn.LayerNorm(1e-5, name=f"attention_norm{layer}")(
@@ -91,19 +100,19 @@ class TransformerXL(nn.Module):
             )
         return states
 
-    def _visible(self, sequence: jax.Array, speaker: jax.Array) -> jax.Array:
-        block = min(_BLOCK, len(sequence))
+    def _visible(self, sequence: jax.Array, speaker: jax.Array, prose: jax.Array | None) -> jax.Array:
+        block, reach = min(_BLOCK, len(sequence)), self.memory + self.ahead
 
         def same(own: jax.Array, remembered: jax.Array) -> jax.Array:
-            return (in_blocks(own, block)[:, :, None] == in_blocks(remembered, block, self.memory)[:, None])[
-                :, None
-            ]
+            keys = in_blocks(with_future(remembered, self.ahead), block, reach)
+            return in_blocks(own, block)[:, None, :, None] == keys[:, None, None]
 
-        distance = self.memory + np.arange(block)[:, None] - np.arange(block + self.memory)
-        earlier = (
-            (distance >= 0)
-            & (distance <= self.memory)
-            & same(sequence, sequences_with_past(self, sequence, self.memory))
-        )
+        distance = self.memory + np.arange(block)[:, None] - np.arange(block + reach)
         own_heads = (np.arange(self.heads) % 2 == 0)[:, None, None]
-        return earlier & (same(speaker, with_past(self, "speaker", speaker, self.memory)) == own_heads)
+        visible = same(speaker, with_past(self, "speaker", speaker, self.memory)) == own_heads
+        visible &= (distance >= 0) & (distance <= self.memory)
+        if prose is not None:
+            later = (distance < 0) & (distance >= -self.ahead)
+            visible |= in_blocks(prose, block)[:, None, :, None] & (later & ~own_heads)
+        # Shifted by two, so that the zeros beyond the end belong to no document.
+        return visible & same(sequence + 2, sequences_with_past(self, sequence, self.memory) + 2)

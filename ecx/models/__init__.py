@@ -17,6 +17,7 @@ MODELS = {
     "ket": "ket.Ket",
     "hybrid": "hybrid.Hybrid",
     "hief": "hief.Hief",
+    "joint": "joint.Joint",
 }
 
 

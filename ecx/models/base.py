@@ -103,6 +103,8 @@ class LabelSet:
     conversations: int = 0
     prose: int = 0
     """How many documents have no speaker."""
+    usual_offsets: Sequence[int] = ()
+    """Where causes most often lie, counted from their emotions."""
 
     @property
     def names(self) -> list[str]:
@@ -115,12 +117,13 @@ class Model(ABC):
     needs: tuple[str, ...]
     """It can train on a split that has any of these: emotions, pairs, replies."""
     causal = False
-    """Whether it is blind to later units, and so can stream."""
+    """Whether it is blind to the later turns of a conversation, and so can stream."""
 
     def __init__(self, config: Config, labels: LabelSet):
         self.config = config
         self.labels = labels
         self.calibration: dict[str, float] = {}
+        self.fitted = False
 
     @property
     @abstractmethod
@@ -137,8 +140,12 @@ class Model(ABC):
 
     def fit(self, documents: Iterable[Document]) -> None:
         """Learns what its inputs need from the training split."""
-        for one in self.inputs.values():
+        for one in () if self.fitted else self.inputs.values():
             one.fit(documents)
+
+    def start_from(self, source: "Model", params: Sequence[Params]) -> None:
+        """A model that has the setting `pretrained` takes its inputs and first weights from that one."""
+        raise NotImplementedError
 
     def calibrate(self, gold: Iterable[Document], outputs: Iterable[Example]) -> dict[str, float]:
         """Sets `calibration` from the last stage's validation outputs. Returns the scores that change."""

@@ -13,6 +13,7 @@ from flax import linen as nn
 from data_pipelines.errors import UserError
 from data_pipelines.packing import Example
 from data_pipelines.records import Document, speaker_key
+from ecx.calibration import softmax
 from ecx.config import Config
 from ecx.encoders.clip import PAIRED_FAMILIES
 from ecx.encoders.hub import Params, Pretrained
@@ -84,7 +85,10 @@ class ConversationModel(Model):
             from ecx.inputs.media import PairedText
 
             return PairedText(self.config)
-        return TunedText(self.config) if self.config.tune_layers else FrozenText(self.config)
+        return (TunedText if self.config.tune_layers else FrozenText)(self.config, self.reads_as_prose)
+
+    def reads_as_prose(self, document: Document) -> bool:
+        return False
 
     def targets(self, document: Document) -> Example:
         # A hash needs no table of speakers, so any number of them streams in constant memory.
@@ -143,7 +147,7 @@ class ConversationModel(Model):
     def decode(self, document: Document, outputs: Example) -> Document:
         names = self.labels.names
         questions = [question for question in ("emotion", "forecast") if f"unit_{question}_logits" in outputs]
-        columns = [_softmax(outputs[f"unit_{question}_logits"]).round(6).tolist() for question in questions]
+        columns = [softmax(outputs[f"unit_{question}_logits"]).round(6).tolist() for question in questions]
         units = []
         for unit, *rows in zip(document.units, *columns, strict=True):
             scores = {
@@ -168,8 +172,3 @@ class ConversationModel(Model):
         if "constants" not in changes:
             usual["constants"] = self.pretrained_weights(frozen=True)
         return Stage(network=network, **usual | changes)
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)

@@ -25,13 +25,17 @@ class TurnsInContext(nn.Module):
     context: TransformerXL
 
     @classmethod
-    def of(cls, config: Config) -> "TurnsInContext":
-        return cls(config.width, TransformerXL(config.layers, config.heads, config.memory, config.dropout))
+    def of(cls, config: Config, looks_ahead: bool = False) -> "TurnsInContext":
+        ahead = config.memory * looks_ahead
+        return cls(
+            config.width, TransformerXL(config.layers, config.heads, config.memory, config.dropout, ahead)
+        )
 
     @nn.compact
     def __call__(self, features: jax.Array, batch: Batch) -> jax.Array:
         turns = nn.LayerNorm(1e-5, name="norm")(Dense(self.width, name="input")(features))
-        return self.context(turns, batch["unit_sequence"], batch["unit_speaker"], batch["unit_identity"])
+        sequence, speaker, identity = (batch[f"unit_{key}"] for key in ("sequence", "speaker", "identity"))
+        return self.context(turns, sequence, speaker, identity, batch.get("unit_is_prose"))
 
 
 class TxlNetwork(nn.Module):

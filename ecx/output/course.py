@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from data_pipelines.emotions import is_neutral
 from data_pipelines.records import Document, speaker_key
 from ecx.output.answers import Answer
-from ecx.output.colours import is_neutral
 
 MOST_COLUMNS = 80
 MOST_LANES = 10

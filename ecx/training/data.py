@@ -41,7 +41,7 @@ class Data:
     @classmethod
     def read(cls, config: Config) -> "Data":
         """Reads each file once, so that every mistake in it shows before any work is done."""
-        corpus = load_corpus(config.data, config.fold, config.read)
+        corpus = load_corpus(config.data, config.fold, config.read, config.extra_data)
         digest = hashlib.sha256()
 
         def hashed(documents: Iterable[Document]) -> Iterator[Document]:

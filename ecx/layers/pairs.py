@@ -1,0 +1,51 @@
+"""Scores each unit's neighbours as the causes of its emotion."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+
+from ecx.layers.dense import Dense
+from ecx.layers.memory import neighbours, sequences_with_past, with_past
+
+OUT_OF_REACH = -1e9
+
+
+class PairScorer(nn.Module):
+    """Gives logits for "this neighbour is a cause, if the unit has one", at a cost linear in the units."""
+
+    width: int
+    window: int
+    looks_ahead: bool
+
+    @nn.compact
+    def __call__(
+        self, states: jax.Array, sequence: jax.Array, speaker: jax.Array, prose: jax.Array
+    ) -> jax.Array:
+        """[units, candidates]: from `window` units back to the unit itself or, in prose, as far ahead."""
+        window, ahead = self.window, self.window * self.looks_ahead
+        offsets = np.arange(-window, ahead + 1)
+
+        def around(name: str, values: jax.Array) -> jax.Array:
+            return neighbours(with_past(self, name, values, window), window, ahead)
+
+        # Shifted by two, so that the zeros beyond either end belong to no document.
+        reachable = neighbours(sequences_with_past(self, sequence, window) + 2, window, ahead)
+        reachable = (reachable == sequence[:, None] + 2) & ((offsets <= 0) | prose[:, None])
+        same_speaker = around("speaker", speaker) == speaker[:, None]
+        # A row for every offset, so that a model of conversations can be trained further on prose.
+        initial = nn.initializers.normal(0.5)
+        distances = self.param("distances", initial, (2, 2 * window + 1, self.width))[:, : len(offsets)]
+        hidden = jax.nn.relu(
+            Dense(self.width, name="emotion")(states)[:, None]
+            + around("causes", Dense(self.width, use_bias=False, name="cause")(states))
+            + jnp.where(same_speaker[..., None], distances[0], distances[1])
+        )
+        nearness = self.param("nearness", lambda _: -0.5 * jnp.abs(jnp.arange(-window, window + 1) + 0.5))
+        logits = (hidden * self.param("score", nn.initializers.normal(0.05), (self.width,))).sum(axis=-1)
+        logits = jnp.where(reachable, logits + nearness[: len(offsets)], OUT_OF_REACH)
+        # Most emotions have one cause, so a strong candidate counts against the others.
+        rivalry, bias = self.param("rivalry", lambda _: jnp.float32([1, 1.5]))
+        return jnp.where(
+            reachable, logits - rivalry * jax.nn.logsumexp(logits, axis=1, keepdims=True) + bias, OUT_OF_REACH
+        )
