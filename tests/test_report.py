@@ -154,6 +154,12 @@ def test_many_labels_and_long_units_make_a_small_page():
     assert len(page) < 200_000
 
 
+def test_only_a_missed_pair_is_said_never_to_have_been_a_candidate():
+    false_pairs, missed_pairs = page_of(["joy", "fear"]).split('id="missed_pair"')
+    assert "Never a candidate" in missed_pairs
+    assert "Never a candidate" not in false_pairs
+
+
 def test_text_stays_text():
     markup = '"><script>\x1b\u202e'
     page = page_of([markup, "joy"], markup, data=markup)
