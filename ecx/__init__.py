@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from data_pipelines.readers import read_documents as read
     from data_pipelines.readers.options import ReadOptions
     from ecx.config import Config
-    from ecx.predictor import Predictor, load
+    from ecx.loading import load
+    from ecx.predictor import Predictor
     from ecx.training.crossval import crossval
     from ecx.training.run import train
 
@@ -24,7 +25,7 @@ _HOMES = {
     "ReadOptions": "data_pipelines.readers.options.ReadOptions",
     "UserError": "data_pipelines.errors.UserError",
     "crossval": "ecx.training.crossval.crossval",
-    "load": "ecx.predictor.load",
+    "load": "ecx.loading.load",
     "read": "data_pipelines.readers.read_documents",
     "train": "ecx.training.run.train",
 }

@@ -1,12 +1,14 @@
 """Checks a split's labels, and scores answers against them."""
 
+import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Iterable
 
+from data_pipelines.emotions import common_name
 from data_pipelines.errors import UserError
 from data_pipelines.records import Document
-from ecx.labels import reply_emotions
+from ecx.labels import reply_emotions, with_units
 from ecx.metrics import Scorer, Scores
 from ecx.models.base import LabelSet, Model
 
@@ -48,6 +50,22 @@ def require_labels(model: Model, labels: LabelSet, place: str) -> None:
     if not any(getattr(labels, kind) for kind in model.needs):
         wanted = " or ".join(_WANTED[kind] for kind in model.needs)
         raise UserError(f"{place}: {model.config.model} needs {wanted}, and there are none")
+
+
+def in_own_spelling(model: Model, document: Document) -> Document:
+    """With "happiness" as "joy", if that is the model's word for it."""
+    known = model.labels.emotions
+    if all(unit.emotion is None or unit.emotion in known for unit in document.units):
+        return document
+    own = {common_name(name): name for name in known}
+    labels = (
+        u.emotion if u.emotion is None or u.emotion in known else own.get(common_name(u.emotion), u.emotion)
+        for u in document.units
+    )
+    return with_units(
+        document,
+        [dataclasses.replace(u, emotion=label) for u, label in zip(document.units, labels, strict=True)],
+    )
 
 
 def check_known_labels(model: Model, documents: Iterable[Document], strict: bool = True) -> None:

@@ -1,9 +1,11 @@
 """A trained model on disk: `model.json` and `weights.safetensors`. Loading runs no code from either."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +17,10 @@ from flax import traverse_util
 from data_pipelines.errors import UserError
 from data_pipelines.planning import Layout
 from ecx import __version__
+from ecx.bundled import BUNDLED
 from ecx.config import Config
 from ecx.encoders.hub import Params
-from ecx.files import FORMAT_VERSION, read_versioned, replacing, write_bytes, write_json
+from ecx.files import FORMAT_VERSION, absolute, read_versioned, replacing, write_bytes, write_json
 from ecx.models import model_class
 from ecx.models.base import LabelSet, Model
 
@@ -90,15 +93,42 @@ def _copy_encoder(source: Path, target: epath.Path) -> None:
                 epath.Path(source / name).copy(partial, overwrite=True)
 
 
-def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
-    description = read_versioned(folder / "model.json")
+def find_model(location: str | os.PathLike) -> epath.Path:
+    """The model folder that a bundled model's name, a work folder or a model folder stands for."""
+    folder = absolute(os.fspath(BUNDLED.get(location, location) if isinstance(location, str) else location))
+    for candidate in (folder, folder / "model"):
+        if (candidate / "model.json").exists():
+            return candidate
+    if (folder / "config.json").exists():
+        raise UserError(f"{location}: its training has not finished. The same training command continues it.")
+    raise UserError(
+        f"{location}: there is no trained model there. The bundled ones are {', '.join(BUNDLED)}."
+    )
+
+
+@contextlib.contextmanager
+def _reading(folder: epath.Path) -> Iterator[dict[str, Any]]:
     try:
+        yield read_versioned(folder / "model.json")
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        raise UserError(f"{folder}: the model is damaged or incomplete ({error})") from error
+
+
+def stored_config(folder: epath.Path) -> Config:
+    with _reading(folder) as description:
+        copied = {name: str(folder / Path(name).name) for name in description["encoders_in_this_folder"]}
+        return Config(**description["config"] | copied)
+
+
+def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
+    with _reading(folder) as description:
         weights = (folder / "weights.safetensors").read_bytes()
         if description.pop("sha256") != _digest(description, weights):
             raise ValueError("model.json or weights.safetensors has changed since it was saved")
         arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        copied = {name: str(folder / Path(name).name) for name in description["encoders_in_this_folder"]}
-        config = Config(**{**description["config"], **copied, **overrides})
+        config = dataclasses.replace(stored_config(folder), **overrides)
         kind = model_class(config.model)
         model = kind(config.with_defaults(kind.defaults), LabelSet(**description["labels"]))
         if _encoder_sizes(model) != description["encoder_sizes"]:
@@ -111,7 +141,3 @@ def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
             one.restore(values.get(name, {}) | arrays.get("inputs", {}).get(name, {}))
         params = [arrays[f"stage{number}"] for number in range(1, len(model.stages) + 1)]
         return Trained(model, params, [Layout(**layout) for layout in description["layouts"]])
-    except UserError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, safetensors.SafetensorError) as error:
-        raise UserError(f"{folder}: the model is damaged or incomplete ({error})") from error

@@ -1,7 +1,6 @@
 """A trained model that answers documents."""
 
 import functools
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,14 +14,12 @@ from data_pipelines.packing import Example
 from data_pipelines.readers import read_string
 from data_pipelines.records import Document, from_record, to_record
 from ecx.devices import Devices
-from ecx.evaluation import check_known_labels, new_scorer
-from ecx.files import absolute
+from ecx.evaluation import check_known_labels, in_own_spelling, new_scorer
 from ecx.inference import StageRunner
 from ecx.inputs.base import chunks
 from ecx.labels import unlabelled
 from ecx.metrics import Scorer, Scores
-from ecx.model_folder import Trained, load_model
-from ecx.runtime import configure_process
+from ecx.model_folder import Trained
 from ecx.streaming import Stream, Streamer
 
 Record = Mapping[str, Any]
@@ -75,8 +72,9 @@ class Predictor:
 
         def checked() -> Iterator[Document]:
             for document in as_documents(documents):
-                check_known_labels(self.model, [document])
-                yield document
+                respelled = in_own_spelling(self.model, document)
+                check_known_labels(self.model, [respelled])
+                yield respelled
 
         return self.score(checked(), ignored_label)
 
@@ -133,15 +131,3 @@ class Predictor:
         for one in self.model.inputs.values():
             one.forget()
         return answers
-
-
-def load(location: str | os.PathLike, encoder: str | None = None) -> Predictor:
-    """Loads a work folder or a model folder. `encoder` is a local copy of the model's text encoder."""
-    configure_process()
-    folder = absolute(os.fspath(location))
-    for candidate in (folder, folder / "model"):
-        if (candidate / "model.json").exists():
-            return Predictor(load_model(candidate, {"encoder": encoder} if encoder else {}))
-    if (folder / "config.json").exists():
-        raise UserError(f"{location}: its training has not finished. The same training command continues it.")
-    raise UserError(f"{location}: there is no trained model there")

@@ -7,6 +7,7 @@ from typing import Any
 from absl import flags
 
 from data_pipelines.readers.options import ReadOptions
+from ecx.bundled import BUNDLED
 from ecx.config import Config
 from ecx.output import FORMATS
 from ecx.settings import element_type
@@ -47,6 +48,7 @@ def flags_of(verb: str) -> flags.FlagValues:
         flags.DEFINE_string(
             "workdir", None, "A work folder, or the model folder from one.", flag_values=values
         )
+        flags.DEFINE_string("pretrained", None, f"A bundled model: {', '.join(BUNDLED)}.", flag_values=values)
         flags.DEFINE_string("encoder", None, "A local copy of the model's text encoder.", flag_values=values)
     if verb in ("train", "crossval"):
         _define_cluster(values)

@@ -18,8 +18,8 @@ from ecx.progress import show_progress
 _VERBS: dict[str, tuple[Callable[..., None], str]] = {
     "train": (verbs.train, "--model=M --data=D --workdir=W"),
     "crossval": (verbs.crossval, "--model=M --data=D --workdir=W"),
-    "evaluate": (verbs.evaluate, "FILE --workdir=W"),
-    "predict": (verbs.predict, "FILE --workdir=W"),
+    "evaluate": (verbs.evaluate, "FILE (--workdir=W | --pretrained=NAME)"),
+    "predict": (verbs.predict, "FILE [--workdir=W | --pretrained=NAME]"),
     "prepare": (verbs.prepare, "--data=D"),
 }
 _HELP = {"--help", "-h", "--helpfull", "--helpshort"}

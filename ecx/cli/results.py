@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ecx.output.controls import visible
+from ecx.report.summary import caveats
 
 _ONLY_IN_JSON = ("confusion", "precision", "recall", "support")
 
@@ -23,15 +24,6 @@ def _rows(scores: dict[str, Any], spread: dict[str, Any], prefix: str = "") -> I
             )
 
 
-def _caveats(metrics: dict[str, Any]) -> Iterator[str]:
-    if metrics["selected_on"] == "test":
-        yield "The epoch was selected on the test split, so these scores are optimistic."
-    if metrics["oracle"]:
-        yield "This is a Bound oracle: gold labels were part of its input."
-    if metrics["data"] == "sample":
-        yield "The sample corpus is tiny and model-labelled: its scores say nothing about quality."
-
-
 def print_results(metrics: dict[str, Any]) -> None:
     if sys.stdout.isatty():
         runs = f", mean and standard deviation of {len(metrics['runs'])} runs" if "runs" in metrics else ""
@@ -42,5 +34,5 @@ def print_results(metrics: dict[str, Any]) -> None:
     else:
         print(json.dumps(metrics))
     sys.stdout.flush()
-    for caveat in _caveats(metrics):
+    for caveat in caveats(metrics):
         print(caveat, file=sys.stderr)

@@ -2,9 +2,9 @@
 
 import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl.flags import FlagValues
 
@@ -12,18 +12,17 @@ import ecx
 from data_pipelines.corpora import fold_numbers
 from data_pipelines.errors import UserError
 from data_pipelines.readers import read_documents
+from data_pipelines.records import Document
+from ecx.bundled import BUNDLED
 from ecx.cli.flags import config_from, read_options
 from ecx.cli.results import print_results
 from ecx.config import Config
 from ecx.output import FORMATS, write_documents
 
-if TYPE_CHECKING:
-    from ecx.predictor import Predictor
-
 
 def _training_config(values: FlagValues) -> Config:
     config = config_from(values)
-    config.require("model", "data", "workdir")
+    config.require("pretrained" if config.pretrained else "model", "data", "workdir")
     fold_numbers(config.data)
     return config
 
@@ -37,10 +36,18 @@ def _run_and_print(values: FlagValues, work: Callable[[], dict[str, Any]]) -> No
         print_results(metrics)
 
 
-def _predictor(values: FlagValues) -> "Predictor":
-    if not values.workdir:
-        raise UserError("--workdir must be given: the work folder of a trained model")
-    return ecx.load(values.workdir, values.encoder)
+def _model_named(values: FlagValues) -> str | Path | None:
+    if values.workdir and values.pretrained:
+        raise UserError("give --workdir or --pretrained, not both")
+    if values.workdir == "" or values.pretrained == "":
+        raise UserError("--workdir and --pretrained must not be empty")
+    return Path(values.workdir) if values.workdir in BUNDLED else values.workdir or values.pretrained
+
+
+def _documents(file: str, values: FlagValues) -> Iterator[Document]:
+    """Reads the first one at once, so that a wrong file is reported before a model is loaded."""
+    documents = read_documents(file, read_options(values))
+    return itertools.chain(list(itertools.islice(documents, 1)), documents)
 
 
 def train(values: FlagValues) -> None:
@@ -60,10 +67,11 @@ def crossval(values: FlagValues) -> None:
 
 def evaluate(values: FlagValues, file: str) -> None:
     """Scores a trained model on a labelled file."""
-    documents = read_documents(file, read_options(values))
-    first = list(itertools.islice(documents, 1))
-    predictor = _predictor(values)
-    scores = predictor.evaluate(itertools.chain(first, documents))
+    if (model := _model_named(values)) is None:
+        raise UserError(f"--workdir must be given, or --pretrained with one of {', '.join(BUNDLED)}")
+    documents = _documents(file, values)
+    predictor = ecx.load(model, values.encoder)
+    scores = predictor.evaluate(documents)
     if not scores:
         raise UserError(f"{file}: has none of the labels that {predictor.config.model} predicts")
     config = predictor.config
@@ -79,14 +87,13 @@ def evaluate(values: FlagValues, file: str) -> None:
 
 
 def predict(values: FlagValues, file: str) -> None:
-    """Answers a file, or standard input for '-'."""
+    """Answers a file, or standard input for '-'. By default, with the bundled model that fits."""
     suffix = Path(values.output or "").suffix.lower().removeprefix(".")
     by_destination = (
         suffix if suffix in FORMATS else "table" if not values.output and sys.stdout.isatty() else "jsonl"
     )
-    documents = read_documents(file, read_options(values))
-    first = list(itertools.islice(documents, 1))
-    answers = _predictor(values).answers(itertools.chain(first, documents))
+    model, documents = _model_named(values), _documents(file, values)
+    answers = ecx.load(model, values.encoder).answers(documents)
     write_documents(
         answers, values.format or by_destination, values.output, list(filter(None, [file, values.video]))
     )

@@ -85,17 +85,31 @@ class TextEncoder:
         self, passages: Sequence[Passage], levels: Sequence[int], pooled: bool = True, cached: bool = False
     ) -> list[np.ndarray]:
         """Each passage's states as float16 [spans or tokens, levels, width]."""
+        return [arrays["states"] for arrays in self.read(passages, levels, pooled, cached)]
+
+    def read(
+        self,
+        passages: Sequence[Passage],
+        levels: Sequence[int],
+        pooled: bool,
+        cached: bool,
+        tokens: bool = False,
+    ) -> list[Arrays]:
+        """`states` as in `encode` and, if asked for, the first level's `tokens` as [tokens, width]."""
         levels = [self.level(level) for level in levels]
-        compute = functools.partial(self._compute, levels=levels, pooled=pooled)
+        compute = functools.partial(self._compute, levels=levels, pooled=pooled, tokens=tokens)
         keys = [passage.key for passage in passages]
         if cached:
-            cache = FeatureCache("text", self.pretrained.fingerprint, self.dtype, levels, pooled)
-            return [arrays["states"] for arrays in cache.fetch(passages, keys, compute)]
+            kind = "text and tokens" if tokens else "text"
+            cache = FeatureCache(kind, self.pretrained.fingerprint, self.dtype, levels, pooled)
+            return cache.fetch(passages, keys, compute)
         unique = dict(zip(keys, passages, strict=True))
         results = dict(zip(unique, compute(list(unique.values())), strict=True))
-        return [results[key]["states"] for key in keys]
+        return [results[key] for key in keys]
 
-    def _compute(self, passages: list[Passage], levels: list[int], pooled: bool) -> list[Arrays]:
+    def _compute(
+        self, passages: list[Passage], levels: list[int], pooled: bool, tokens: bool
+    ) -> list[Arrays]:
         results: list[Arrays] = [{} for _ in passages]
 
         def collect(members: np.ndarray, starts: np.ndarray, outputs: list[jax.Array]) -> None:
@@ -103,11 +117,13 @@ class TextEncoder:
             for member, start in zip(members.tolist(), starts.tolist(), strict=True):
                 ids, spans = passages[member]
                 own = [level[start : start + len(ids)] for level in states]
+                if tokens:
+                    results[member]["tokens"] = own[0].astype(np.float16)
                 if pooled:
                     own = [
                         np.stack([level[first:last].mean(axis=0) for first, last in spans]) for level in own
                     ]
-                results[member] = {"states": np.stack(own, axis=1, dtype=np.float16)}
+                results[member]["states"] = np.stack(own, axis=1, dtype=np.float16)
 
         running = None
         for members, starts, grid in self._batches(np.array([len(passage.ids) for passage in passages], int)):

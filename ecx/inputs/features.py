@@ -49,15 +49,18 @@ class UnitFeatures(Input):
         self._spread = np.sqrt(variance + 1e-3 * variance.mean() + 1e-8).astype(np.float32)
 
     def standardised(self, features: np.ndarray) -> np.ndarray:
-        return np.clip((features - self._mean) / self._spread, -1e3, 1e3).astype(np.float16)
+        """`features` may be only the first columns."""
+        width = features.shape[-1]
+        return np.clip((features - self._mean[:width]) / self._spread[:width], -1e3, 1e3).astype(np.float16)
 
     def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
-        features, present = self.features(documents, cached, first)
-        arrays = {
+        return by_document(self.arrays(*self.features(documents, cached, first)), documents, first)
+
+    def arrays(self, features: np.ndarray, present: np.ndarray) -> Example:
+        return {
             f"unit_{self.name}": self.standardised(features) * present[:, None],
             f"unit_has_{self.name}": present,
         }
-        return by_document(arrays, documents, first)
 
     def state(self) -> State:
         return {"mean": self._mean, "spread": self._spread}

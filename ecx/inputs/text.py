@@ -1,6 +1,7 @@
 """Units as a pretrained text encoder reads them, frozen or partly tuned."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ from ecx.inputs.prompts import Prompter, Reading
 from ecx.inputs.prose import ProseReader
 
 _ENCODER_DROPOUT = 0.1
+
+
+class _Span(NamedTuple):
+    unit: int
+    column: int
+    mean: np.ndarray
+    tokens: np.ndarray
 
 
 class _Text(Input):
@@ -52,6 +60,8 @@ def _has_text(documents: Sequence[Document], first: int) -> np.ndarray:
 
 
 class FrozenText(_Text, UnitFeatures):
+    """With --token_pooling it also gives `token_state` and `token_unit`, from the first of its levels."""
+
     name = "text"
     units_a_chunk = 4096
 
@@ -59,24 +69,53 @@ class FrozenText(_Text, UnitFeatures):
         super().__init__(config, is_prose)
         # By default a layer in the upper middle and the last but one: 7 and 11 of a base model.
         self.levels = config.encoder_layers or (round(self.encoder.sizes.layers * 0.6), -2)
+        self._with_tokens = bool(config.token_pooling)
+        if self._with_tokens:
+            self.packing, self.units_a_chunk = {"token": "flat"}, 1024
 
     def features(
         self, documents: Sequence[Document], cached: bool, first: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        readings, has_text = self._readings(documents, first), _has_text(documents, first)
+        return self._pooled(self._read(documents, cached, first)), _has_text(documents, first)
+
+    def encode(self, documents: Sequence[Document], cached: bool, first: int = 0) -> list[Example]:
+        read = self._read(documents, cached, first)
+        examples = by_document(self.arrays(self._pooled(read), _has_text(documents, first)), documents, first)
+        if self._with_tokens:
+            for example, own in zip(examples, read, strict=True):
+                units, states = zip(
+                    *((span.unit, span.tokens) for span in own if span.column == 0), strict=True
+                )
+                example["token_unit"] = np.repeat(np.int32(units), list(map(len, states)))
+                example["token_state"] = self.standardised(np.concatenate(states, dtype=np.float32))
+        return examples
+
+    def _read(self, documents: Sequence[Document], cached: bool, first: int) -> list[list[_Span]]:
+        readings = self._readings(documents, first)
         passages = [reading.passage for own in readings for reading in own]
-        states = iter(self.encoder.encode(passages, self.levels, cached=cached))
-        places = len(has_text), self._prompter.spans
+        results = iter(self.encoder.read(passages, self.levels, True, cached, self._with_tokens))
+
+        def spans(reading: Reading, arrays: Example) -> Iterator[_Span]:
+            tokens = arrays.get("tokens", np.zeros(0))
+            for owner, span, mean in zip(
+                reading.owners, reading.passage.spans, arrays["states"], strict=True
+            ):
+                yield _Span(*owner, mean.ravel(), tokens[slice(*span)])
+
+        return [[span for reading in own for span in spans(reading, next(results))] for own in readings]
+
+    def _pooled(self, read: list[list[_Span]]) -> np.ndarray:
+        """[units, features]. A unit that took several passages gets their mean."""
+        starts = np.cumsum([0] + [own[-1].unit + 1 for own in read]).tolist()
+        places = starts[-1], self._prompter.spans
         sums = np.zeros((*places, len(self.levels) * self.encoder.sizes.width), np.float32)
-        counts, start = np.zeros((*places, 1), np.float32), 0
-        for document, own in zip(documents, readings, strict=True):
-            for reading in own:
-                for (unit, column), state in zip(reading.owners, next(states), strict=True):
-                    sums[start + unit, column] += state.ravel()
-                    counts[start + unit, column] += 1
-            start += len(document.units) - first
+        counts = np.zeros((*places, 1), np.float32)
+        for start, own in zip(starts, read, strict=False):
+            for span in own:
+                sums[start + span.unit, span.column] += span.mean
+                counts[start + span.unit, span.column] += 1
         sums /= counts
-        return sums.reshape(len(has_text), -1), has_text
+        return sums.reshape(len(sums), -1)
 
     def word_states(self, words: Sequence[str]) -> np.ndarray:
         return self.standardised(np.tile(super().word_states(words), self._prompter.spans)).astype(np.float32)

@@ -43,9 +43,4 @@ class PairScorer(nn.Module):
         )
         nearness = self.param("nearness", lambda _: -0.5 * jnp.abs(jnp.arange(-window, window + 1) + 0.5))
         logits = (hidden * self.param("score", nn.initializers.normal(0.05), (self.width,))).sum(axis=-1)
-        logits = jnp.where(reachable, logits + nearness[: len(offsets)], OUT_OF_REACH)
-        # Most emotions have one cause, so a strong candidate counts against the others.
-        rivalry, bias = self.param("rivalry", lambda _: jnp.float32([1, 1.5]))
-        return jnp.where(
-            reachable, logits - rivalry * jax.nn.logsumexp(logits, axis=1, keepdims=True) + bias, OUT_OF_REACH
-        )
+        return jnp.where(reachable, logits + nearness[: len(offsets)], OUT_OF_REACH)

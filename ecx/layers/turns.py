@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from ecx.encoders.bert import Bert
-from ecx.layers.dense import products_in
+from ecx.layers.dense import Dense, products_in
 from ecx.layers.dropout import Dropout
 from ecx.layers.knowledge import KnowledgeLayer
 from ecx.layers.pooling import masked_mean, max_pool, mean_pool
@@ -22,6 +22,7 @@ class TurnFeatures(nn.Module):
     knowledge: KnowledgeLayer | None = None
     pools_frames: bool = True
     dropout: float = 0.0
+    token_width: int = 0
 
     @nn.compact
     def __call__(self, batch: Mapping[str, jax.Array]) -> dict[str, tuple[jax.Array, jax.Array]]:
@@ -39,6 +40,13 @@ class TurnFeatures(nn.Module):
             spans = [mean_pool(states, owner, units) for owner in jnp.unstack(batch["token_unit"], axis=-1)]
             pooled = jax.nn.standardize(sum(spans[1:], spans[0]))
             parts["text"] = pooled * batch["unit_has_text"][:, None], batch["unit_has_text"]
+        if "token_state" in batch:
+            # A mean dilutes the one word that tells, so each token is also judged by itself.
+            tokens = jax.nn.standardize(batch["token_state"].astype(jnp.float32))
+            found = Dense(self.token_width, name="tokens")(
+                Dropout(self.dropout / 2)(tokens, batch["token_identity"])
+            )
+            parts["tokens"] = jax.nn.relu(max_pool(found, batch["token_unit"], units)), batch["unit_has_text"]
         if self.knowledge is not None:
             pooled = jax.nn.standardize(max_pool(self.knowledge(batch), batch["word_unit"], units))
             parts["knowledge"] = pooled, (pooled != 0).any(axis=-1)

@@ -105,7 +105,9 @@ class ConversationModel(Model):
     def turn_features(self, pools_frames: bool = True) -> TurnFeatures:
         text = self.inputs.get("text")
         encoder, dtype = (text.top, text.encoder.dtype) if isinstance(text, TunedText) else (None, "float32")
-        return TurnFeatures(encoder, dtype, self.knowledge_layer(), pools_frames, self.config.dropout)
+        return TurnFeatures(
+            encoder, dtype, self.knowledge_layer(), pools_frames, self.config.dropout, 2 * self.config.width
+        )
 
     def knowledge_layer(self) -> KnowledgeLayer | None:
         concepts, config = self.inputs.get("concepts"), self.config

@@ -17,15 +17,19 @@ from ecx.output.controls import visible
 from ecx.output.course import course_of
 
 
-def render_page(documents: Iterable[Document]) -> Iterator[str]:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ecx.output"),
+def templates_of(*packages: str) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+
+
+def render_page(documents: Iterable[Document]) -> Iterator[str]:
+    environment = templates_of("ecx.output")
     environment.filters.update(colour=Palette().colour, percent=percent)
     environment.tests["neutral"] = is_neutral
     script = _asset("page.js")

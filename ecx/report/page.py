@@ -12,6 +12,7 @@ from data_pipelines.records import Document, Unit
 from ecx.output.answers import percent
 from ecx.output.colours import Palette
 from ecx.output.controls import visible
+from ecx.output.page import templates_of
 from ecx.report.anchors import view_of
 from ecx.report.confusion import matrix_of
 from ecx.report.curves import StageRecord, curves_of
@@ -47,13 +48,7 @@ def render_report(
 @functools.cache
 def _template() -> jinja2.Template:
     """Compiled once for all the runs of a cross-validation."""
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader("ecx.report"), jinja2.PackageLoader("ecx.output")]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_of("ecx.report", "ecx.output")
     environment.filters.update(
         percent=percent,
         points=lambda fraction: f"{100 * fraction:.1f}",

@@ -19,12 +19,14 @@ from ecx.models import model_class
 from ecx.models.base import Model
 from ecx.progress import progress_bar
 from ecx.runtime import configure_process
+from ecx.training.warm_start import start_from_source, with_source_settings
 
 log = logging.getLogger("ecx")
 
 
 def resolved(config: Config) -> Config:
     """With the model's defaults and the corpus's first fold filled in."""
+    config = with_source_settings(config) if config.pretrained else config
     config.require("model", "data")
     fold = config.fold or next(iter(fold_numbers(config.data)), None)
     return dataclasses.replace(config, fold=fold).with_defaults(model_class(config.model).defaults)
@@ -94,6 +96,8 @@ class Data:
             check_known_labels(model, split, strict=config.fold is None)
         for one in model.inputs.values():
             one.check(document for split in (self.train, self.dev, self.test) for document in split)
+        if config.pretrained:
+            start_from_source(model)
         return model
 
 
@@ -112,7 +116,7 @@ def prepare(config: Config) -> dict[str, int]:
     """Does ahead of time what training would begin with, and returns the splits' sizes."""
     configure_process()
     data = Data.read(config)
-    if config.model is None:
+    if config.model is None and not config.pretrained:
         config = dataclasses.replace(config, model="inter_ec" if count_labels(data.train).pairs else "txl")
         log.info("preparing for %s; --model chooses another", config.model)
     model = data.checked_model(resolved(config))

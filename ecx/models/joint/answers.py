@@ -37,9 +37,10 @@ class Answerer:
                 own_scores[question], own_answers[question] = own, choice
 
         def add_labels(question: str, counts: Mapping[str, int], balance: float, barred: Any = False) -> None:
-            probabilities = softmax(outputs[f"unit_{question}_logits"] * self.calibration[question])
-            merit = probabilities / np.array([max(1, counts.get(name, 0)) for name in names]) ** balance
-            best = np.where(barred, -1, merit).argmax(axis=1).tolist()
+            logits = outputs[f"unit_{question}_logits"]
+            merit = logits - balance * np.log([max(1, counts.get(name, 0)) for name in names])
+            best = np.where(barred, -np.inf, merit).argmax(axis=1).tolist()
+            probabilities = softmax(logits * self.calibration[question])
             rows = (dict(zip(names, row, strict=True)) for row in probabilities.round(6).tolist())
             add(question, rows, (names[number] for number in best))
 

@@ -1,0 +1,65 @@
+"""Opens a trained model by its folder or its name, or picks among the bundled ones."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, overload
+
+from data_pipelines.records import Document, to_record
+from ecx.inputs.base import chunks
+from ecx.model_folder import find_model, load_model
+from ecx.predictor import Documents, Predictor, as_documents
+from ecx.runtime import configure_process
+from ecx.streaming import Stream
+
+log = logging.getLogger("ecx")
+
+_UNITS_A_CHUNK = 4096
+
+
+class BundledModels:
+    """Answers each document with the bundled model that fits it."""
+
+    def __init__(self, encoder: str | None = None):
+        @functools.cache
+        def named(name: str) -> Predictor:
+            log.info("answering with the bundled model %s", name)
+            return load(name, encoder)
+
+        self._named = named
+
+    def predict(self, documents: Documents) -> list[dict[str, Any]]:
+        return [to_record(answer) for answer in self.answers(as_documents(documents))]
+
+    def answers(self, documents: Iterable[Document]) -> Iterator[Document]:
+        from ecx.bundled.choice import model_for
+
+        for chunk in chunks(documents, _UNITS_A_CHUNK, first=1):
+            names = list(map(model_for, chunk))
+            answers = {
+                name: self._named(name).answers(
+                    [one for one, own in zip(chunk, names, strict=True) if own == name]
+                )
+                for name in dict.fromkeys(names)
+            }
+            yield from (next(answers[name]) for name in names)
+
+    def stream(self) -> Stream:
+        """A live conversation in English."""
+        return self._named("en-dialogue").stream()
+
+
+@overload
+def load(location: None = None, encoder: str | None = None) -> BundledModels: ...
+@overload
+def load(location: str | os.PathLike, encoder: str | None = None) -> Predictor: ...
+def load(location: str | os.PathLike | None = None, encoder: str | None = None) -> Predictor | BundledModels:
+    """Loads a bundled model by name, a work folder or a model folder; with none, all the bundled models.
+
+    `encoder` is a local copy of the model's text encoder.
+    """
+    configure_process()
+    if location is None:
+        return BundledModels(encoder)
+    return Predictor(load_model(find_model(location), {"encoder": encoder} if encoder else {}))
