@@ -74,6 +74,7 @@ class Config:
         "Decay of the moving average of weights that is kept; 0 is off.", least=0, most=0.9999
     )
     dropout: float = model_setting("The dropout rate.", least=0, most=0.95)
+    input_dropout: float = model_setting("The dropout rate of the encoder's features.", least=0, most=0.95)
     width: int = model_setting("The size of the hidden states.", least=1)
     layers: int = model_setting("The number of attention layers.", least=0)
     heads: int = model_setting("The number of attention heads.", least=1)

@@ -105,8 +105,9 @@ class ConversationModel(Model):
     def turn_features(self, pools_frames: bool = True) -> TurnFeatures:
         text = self.inputs.get("text")
         encoder, dtype = (text.top, text.encoder.dtype) if isinstance(text, TunedText) else (None, "float32")
+        dropout = self.config.dropout if self.config.input_dropout is None else self.config.input_dropout
         return TurnFeatures(
-            encoder, dtype, self.knowledge_layer(), pools_frames, self.config.dropout, 2 * self.config.width
+            encoder, dtype, self.knowledge_layer(), pools_frames, dropout, 2 * self.config.width
         )
 
     def knowledge_layer(self) -> KnowledgeLayer | None:

@@ -42,7 +42,7 @@ class Joint(ConversationModel):
         OPTIMISER_DEFAULTS
         | INPUT_DEFAULTS
         | {"prompt": "quoted", "width": 192, "layers": 2, "heads": 4, "memory": 32, "window": 8}
-        | {"epochs": 10, "dropout": 0.3, "average": 0.98, "temperature": 0.15, "angle_weight": 0.01}
+        | {"epochs": 8, "input_dropout": 0.6, "average": 0.98, "temperature": 0.15, "angle_weight": 0.01}
         | {"emotion_weight": 1.0, "forecast_weight": 0.5, "forecast_balance": 0.0, "always_pair": False}
         | {"select_by": ("pair_f1", "weighted_f1", "uar"), "pretrained": None, "token_pooling": True}
     )
