@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import TORCH_DEVICE, race, seconds
-from benchmarks.twins import causes, conversation, hief, ket
+from benchmarks.twins import bc_lstm, causes, conversation, hief, joint, ket
 from benchmarks.twins.base import Twin
 from data_pipelines.examples import Examples
 from data_pipelines.feeds import Feed
@@ -24,6 +24,7 @@ from ecx.training.stepper import Stepper
 TWINS: dict[str, type[Twin]] = {
     "inter_ec": causes.InterEC,
     "slsn": causes.Slsn,
+    "bc_lstm": bc_lstm.BcLstm,
     "cmn": conversation.Cmn,
     "txl": conversation.Txl,
     "eacl": conversation.Eacl,
@@ -31,6 +32,7 @@ TWINS: dict[str, type[Twin]] = {
     "hybrid": conversation.Hybrid,
     "txl_tuned": conversation.TunedTxl,
     "hief": hief.Hief,
+    "joint": joint.Joint,
 }
 
 

@@ -21,6 +21,7 @@ _FEATURES = _TURNS | {"prompt": "both"}
 WORKLOADS: dict[str, dict[str, Any]] = {
     "inter_ec": {"model": "inter_ec"} | _CAUSES,
     "slsn": {"model": "slsn"} | _CAUSES,
+    "bc_lstm": {"model": "bc_lstm"} | _FEATURES,
     "cmn": {"model": "cmn"} | _FEATURES,
     "txl": {"model": "txl"} | _FEATURES,
     "eacl": {"model": "eacl", "context": 0} | _FEATURES,
@@ -28,8 +29,9 @@ WORKLOADS: dict[str, dict[str, Any]] = {
     "hybrid": {"model": "hybrid"} | _FEATURES,
     "txl_tuned": {"model": "txl", "data": "meld", "tune_layers": 4, "prompt": "speaker"},
     "hief": {"model": "hief", "data": "meld", "prompt": "both"},
+    "joint": {"model": "joint", "data": "ecf"},
 }
-_SIZES = {"sina": (1945, 15, 6), "iemocap": (120, 65, 12), "meld": (1200, 10, 10)}
+_SIZES = {"sina": (1945, 15, 6), "iemocap": (120, 65, 12), "meld": (1200, 10, 10), "ecf": (1200, 10, 10)}
 """Documents, units in each and words in each unit, on average."""
 _WORDS = [f"w{number}" for number in range(5000)]
 _SCRATCH = tempfile.TemporaryDirectory(prefix="ecx-benchmark-")
@@ -100,8 +102,7 @@ def prepared(config: Config, most_documents: int) -> tuple[Model, Examples]:
     data = Data.read(config)
     model = data.checked_model(config)
     documents = list(data.train)[:most_documents]
-    for one in model.inputs.values():
-        one.fit(documents)
+    model.fit(documents)
     examples = encode(model, documents)
     if config.model == "hief":
         examples = Examples(

@@ -21,6 +21,7 @@ VARIANTS = {
     "inter_ce": {"width": 6, "second_epochs": 0},
     "inter_ec": {"width": 6, "second_epochs": 1, "encoder": True},
     "slsn": {"width": 6},
+    "bc_lstm": _TEXT,
     "cmn": _TEXT | {"memory": 4, "hops": 2},
     "txl": _XL | _GRAPH | {"knowledge": True},
     "eacl": _TEXT | {"prompt": "feels", "context": 2, "tune_layers": 1, "second_epochs": 1},

@@ -18,33 +18,17 @@ _TASKS = ("emotion", "cause")
 _DIRECTIONS = ("forward", "backward")
 
 
-class ClauseTwin(Twin):
-    variants = ("packed", "buckets 3", "buckets 5")
+class LstmTwin(Twin):
     lstms: tuple[tuple[str, int], ...]
 
     def build(self) -> None:
-        self._table = self.tensor(self.model.words.table)
+        self.buckets = 0 if self.variant == "packed" else int(self.variant.split()[1])
         for name, tower in self.lstms:
             names = [f"{name}/{direction}{tower}" for direction in _DIRECTIONS]
             groups = [names] if self.variant == "packed" else [names[:1], names[1:]]
             self.modules[f"{name}{tower}"] = torch.nn.ModuleList(map(self.lstm, groups))
 
-    def collate(self, examples: Sequence[Example]) -> Tensors:
-        clauses = np.array([len(example["unit_is_cause"]) for example in examples])
-        firsts = np.cumsum(clauses) - clauses
-        owner = np.concatenate(
-            [example["word_unit"] + first for example, first in zip(examples, firsts, strict=True)]
-        )
-        buckets = 0 if self.variant == "packed" else int(self.variant.split()[1])
-        return self.joined(examples) | {
-            "ids": self.tensor(np.concatenate([example["word_id"] for example in examples])),
-            "owner": self.tensor(owner),
-            "document": self.tensor(np.repeat(np.arange(len(examples)), clauses)),
-            "words": self._layout(np.bincount(owner, minlength=clauses.sum()), buckets),
-            "clauses": self._layout(clauses, buckets // 2),
-        }
-
-    def _layout(self, lengths: np.ndarray, buckets: int) -> list[tuple]:
+    def layout(self, lengths: np.ndarray, buckets: int) -> list[tuple]:
         """For each LSTM call: its inputs' order, how to cut them up, and where each item's output is."""
         starts, positions = np.cumsum(lengths) - lengths, positions_in(lengths)
         if not buckets:
@@ -75,6 +59,28 @@ class ClauseTwin(Twin):
             states = torch.cat([lstm(piece.unflatten(0, shape))[0].flatten(0, 1) for piece, shape in pieces])
             halves.append(states.index_select(0, places))
         return torch.cat(halves, dim=1)
+
+
+class ClauseTwin(LstmTwin):
+    variants = ("packed", "buckets 3", "buckets 5")
+
+    def build(self) -> None:
+        super().build()
+        self._table = self.tensor(self.model.words.table)
+
+    def collate(self, examples: Sequence[Example]) -> Tensors:
+        clauses = np.array([len(example["unit_is_cause"]) for example in examples])
+        firsts = np.cumsum(clauses) - clauses
+        owner = np.concatenate(
+            [example["word_unit"] + first for example, first in zip(examples, firsts, strict=True)]
+        )
+        return self.joined(examples) | {
+            "ids": self.tensor(np.concatenate([example["word_id"] for example in examples])),
+            "owner": self.tensor(owner),
+            "document": self.tensor(np.repeat(np.arange(len(examples)), clauses)),
+            "words": self.layout(np.bincount(owner, minlength=clauses.sum()), self.buckets),
+            "clauses": self.layout(clauses, self.buckets // 2),
+        }
 
     def clause_vectors(self, batch: Tensors, shared_mask: bool) -> list[torch.Tensor]:
         words, owner, count = (

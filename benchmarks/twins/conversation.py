@@ -15,6 +15,12 @@ def sinusoids(positions: torch.Tensor, width: int) -> torch.Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
+def angle_loss(anchors: torch.Tensor) -> torch.Tensor:
+    centred = functional.normalize(anchors - anchors.mean(0))
+    nearest = (centred @ centred.T - 2 * torch.eye(len(anchors), device=anchors.device)).amax(1)
+    return -nearest.clamp(-0.99999, 0.99999).arccos().mean()
+
+
 class ConversationTwin(Twin):
     """Turns lie flat, and are padded only for attention."""
 
@@ -69,8 +75,13 @@ class ConversationTwin(Twin):
             & (distance <= reach)
             & ((speakers[:, :, None] == speakers[:, None])[:, None] == own_heads)
         )
+        ahead = reach if "unit_is_prose" in batch and self.model.labels.prose else 0
+        if ahead:
+            later = (batch["unit_is_prose"][grid] & batch["real"])[:, None, None]
+            visible |= later & (distance < 0) & (distance >= -ahead) & ~own_heads
+        distances = torch.arange(-ahead, reach + 1, device=self.device)
         encodings, (content_bias, position_bias) = (
-            sinusoids(steps[: reach + 1], config.width),
+            sinusoids(distances, config.width),
             self.weights[f"{name}/biases"],
         )
 
@@ -82,11 +93,13 @@ class ConversationTwin(Twin):
             queries = by_head(self.dense(f"{at}/query", states))
             keys, values = map(by_head, self.dense(f"{at}/key_value", states).chunk(2, -1))
             positions = (
-                self.dense(f"{at}/position", encodings).view(reach + 1, config.heads, -1).permute(1, 2, 0)
+                self.dense(f"{at}/position", encodings)
+                .view(len(distances), config.heads, -1)
+                .permute(1, 2, 0)
             )
             bias = (queries + position_bias) @ positions * queries.shape[-1] ** -0.5
-            bias = bias - self.weights[f"{at}/decay"].exp()[:, None, None] * steps[: reach + 1]
-            bias = bias.gather(-1, distance.clamp(0, reach).expand(visible.shape)).masked_fill(
+            bias = bias - self.weights[f"{at}/decay"].exp()[:, None, None] * distances.abs()
+            bias = bias.gather(-1, (distance.clamp(-ahead, reach) + ahead).expand(visible.shape)).masked_fill(
                 ~visible, -torch.inf
             )
             mixed = functional.scaled_dot_product_attention(queries + content_bias, keys, values, bias)
@@ -182,9 +195,7 @@ class Eacl(ConversationTwin):
             .log()
             .mean()
         )
-        centred = functional.normalize(outputs["mapped"][-classes:] - outputs["mapped"][-classes:].mean(0))
-        nearest = (centred @ centred.T - 2 * torch.eye(classes, device=self.device)).amax(1)
-        anchored = contrastive - config.angle_weight * nearest.clamp(-0.99999, 0.99999).arccos().mean()
+        anchored = contrastive + config.angle_weight * angle_loss(outputs["mapped"][-classes:])
         plain = cross_entropy(outputs["head"], batch["unit_emotion"])
         return config.contrastive_weight * anchored + (1 - config.contrastive_weight) * plain
 

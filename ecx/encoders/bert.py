@@ -8,7 +8,8 @@ from flax import linen as nn
 
 from data_pipelines.errors import UserError
 from ecx.encoders.hub import Params, Pretrained, Tensors
-from ecx.layers.transformer import Block, same_sequence
+from ecx.encoders.towers import Stack
+from ecx.layers.transformer import same_sequence
 
 _BLOCK_NAMES = {
     "qkv": "attention.self.query attention.self.key attention.self.value",
@@ -22,18 +23,12 @@ _FAMILIES = ("bert", "roberta", "xlm-roberta")
 
 
 @dataclass(frozen=True)
-class BertSizes:
+class BertSizes(Stack):
     vocabulary: int
     positions: int
-    width: int
-    layers: int
-    heads: int
-    hidden: int
-    activation: str
-    epsilon: float
 
     @classmethod
-    def of(cls, pretrained: Pretrained) -> "BertSizes":
+    def read_from(cls, pretrained: Pretrained) -> "BertSizes":
         config = pretrained.config
         if (
             config.get("model_type") not in _FAMILIES
@@ -43,19 +38,9 @@ class BertSizes:
                 f"{pretrained.pinned} is a {config.get('model_type')} model; the text encoders that ecx "
                 f"reads are {', '.join(_FAMILIES)} (which covers MiniLM), with absolute positions"
             )
-        return cls(
-            vocabulary=config["vocab_size"],
-            positions=config["max_position_embeddings"] - _first_position(pretrained),
-            width=config["hidden_size"],
-            layers=config["num_hidden_layers"],
-            heads=config["num_attention_heads"],
-            hidden=config["intermediate_size"],
-            activation=config.get("hidden_act", "gelu"),
-            epsilon=config.get("layer_norm_eps", 1e-12),
-        )
-
-    def block(self, **options: object) -> Block:
-        return Block(self.heads, self.hidden, activation=self.activation, epsilon=self.epsilon, **options)  # type: ignore[arg-type]
+        stack = Stack.of({"hidden_act": "gelu", "layer_norm_eps": 1e-12} | config)
+        positions = config["max_position_embeddings"] - _first_position(pretrained)
+        return cls(**vars(stack), vocabulary=config["vocab_size"], positions=positions)
 
 
 def _first_position(pretrained: Pretrained) -> int:

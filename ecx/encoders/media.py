@@ -1,10 +1,10 @@
 """From units' video, sound and subtitles to the features that models take."""
 
 import functools
+import json
 from collections.abc import Sequence
 
 import numpy as np
-import tokenizers
 
 from data_pipelines.errors import UserError
 from data_pipelines.media.clips import Clip, audio_clip, video_clip
@@ -118,13 +118,11 @@ class PairedTextFeatures:
         sizes = Stack.of(config), config["vocab_size"], config["max_position_embeddings"], self.width
         self._text = text = PairedText(*sizes, causal)
         self._tower = Frozen(text, functools.partial(text.read, self.pretrained), self._dtype)
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(self.pretrained.file("tokenizer.json")))
-        if not causal and self._tokenizer.padding:
-            self._padding = self._tokenizer.padding["pad_id"]
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        # A user's "</s>" is text, not a control token.
-        self._tokenizer.encode_special_tokens = True
+        self._tokenizer = self.pretrained.tokenizer()
+        if not causal and (
+            padding := json.loads(self.pretrained.file("tokenizer.json").read_bytes())["padding"]
+        ):
+            self._padding = padding["pad_id"]
 
     def extract(self, texts: Sequence[str], cached: bool = False) -> list[Arrays]:
         """Each has "features" [width], which are zeros for an empty text."""

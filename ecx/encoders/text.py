@@ -56,7 +56,7 @@ def _programs(sizes: BertSizes, dtype: str) -> tuple:
 class TextEncoder:
     def __init__(self, name: str, precision: str = "auto"):
         self.pretrained = Pretrained(name)
-        self.sizes = BertSizes.of(self.pretrained)
+        self.sizes = BertSizes.read_from(self.pretrained)
         self.dtype = encoder_type(precision)
         self.longest_passage = min(self.sizes.positions, _ROW_LENGTHS[-1])
         self._levels: dict[int, Params] = {}

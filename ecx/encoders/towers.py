@@ -37,15 +37,15 @@ class Stack:
         sizes = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
         return cls(*(config[key] for key in (*sizes, "hidden_act", "layer_norm_eps")))
 
-    def block(self, index: int) -> Block:
-        return Block(self.heads, self.hidden, True, self.activation, self.epsilon, name=f"block{index}")
+    def block(self, **options: Any) -> Block:
+        return Block(self.heads, self.hidden, activation=self.activation, epsilon=self.epsilon, **options)
 
     def norm(self, name: str) -> nn.LayerNorm:
         return nn.LayerNorm(self.epsilon, name=name)
 
     def run(self, states: jax.Array, visible: jax.Array | None = None) -> jax.Array:
         for index in range(self.layers):
-            states = self.block(index)(states, visible)
+            states = self.block(pre_norm=True, name=f"block{index}")(states, visible)
         return states
 
     def read(self, tensors: Tensors, prefix: str, names: Mapping[str, str]) -> Params:

@@ -63,7 +63,7 @@ class Whisper(nn.Module):
         states += positions[: states.shape[1]]
         levels = []
         for index in range(stack.layers):
-            states = stack.block(index)(states, real[:, None])
+            states = stack.block(pre_norm=True, name=f"block{index}")(states, real[:, None])
             levels.append(states)
         levels[-1] = stack.norm("final_norm")(states)
         return jnp.stack([_moments(levels[layer - 1], real) for layer in self.pooled_layers], axis=1)

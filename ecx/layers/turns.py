@@ -39,7 +39,7 @@ class TurnFeatures(nn.Module):
                 )
             spans = [mean_pool(states, owner, units) for owner in jnp.unstack(batch["token_unit"], axis=-1)]
             pooled = jax.nn.standardize(sum(spans[1:], spans[0]))
-            parts["text"] = pooled * batch["unit_has_text"][:, None], batch["unit_has_text"]
+            parts["text"] = pooled * batch["unit_has_text"][..., None], batch["unit_has_text"]
         if "token_state" in batch:
             # A mean dilutes the one word that tells, so each token is also judged by itself.
             tokens = jax.nn.standardize(batch["token_state"].astype(jnp.float32))
@@ -54,7 +54,7 @@ class TurnFeatures(nn.Module):
             views = jax.nn.standardize(
                 masked_mean(batch["unit_frames"].astype(jnp.float32), batch["unit_has_frame"])
             )
-            parts["video"] = views.reshape(*units, -1), batch["unit_has_frame"].any(axis=(1, 2))
+            parts["video"] = views.reshape(*units, -1), batch["unit_has_frame"].any(axis=(-2, -1))
         return {
             name: (Dropout(self.dropout)(values, batch["unit_identity"]), present)
             for name, (values, present) in sorted(parts.items())

@@ -11,6 +11,7 @@ MODELS = {
     "inter_ce": "two_step.InterCE",
     "inter_ec": "two_step.InterEC",
     "slsn": "slsn.Slsn",
+    "bc_lstm": "bc_lstm.BcLstm",
     "cmn": "cmn.Cmn",
     "txl": "txl.Txl",
     "eacl": "eacl.Eacl",

@@ -1,0 +1,27 @@
+"""bc-LSTM on PyTorch, with the cause twins' layouts for its LSTM."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from benchmarks.twins.base import Tensors, cross_entropy
+from benchmarks.twins.causes import LstmTwin
+from data_pipelines.packing import Example
+
+
+class BcLstm(LstmTwin):
+    variants = ("packed", "buckets 1", "buckets 2")
+    lstms = (("lstm", 0),)
+
+    def collate(self, examples: Sequence[Example]) -> Tensors:
+        turns = np.array([len(example["unit_emotion"]) for example in examples])
+        return self.joined(examples) | {"turns": self.layout(turns, self.buckets)}
+
+    def forward(self, batch: Tensors) -> Tensors:
+        turns = self.dense("input", self.dropout(batch["unit_text"])).relu()
+        states = self.bilstm("lstm0", self.arranged(turns, batch["turns"]), batch["turns"])
+        return {"emotion": self.dense("head", self.dense("hidden", self.dropout(states)).relu())}
+
+    def loss(self, outputs: Tensors, batch: Tensors) -> torch.Tensor:
+        return cross_entropy(outputs["emotion"], batch["unit_emotion"])
