@@ -26,7 +26,7 @@ from ecx.models.joint.answers import UNCALIBRATED, Answerer
 from ecx.models.joint.network import JointNetwork
 from ecx.models.txl import TurnsInContext
 
-_THRESHOLDS = (0.35, 0.4, 0.3, 0.45, 0.25, 0.5, 0.2, 0.55, 0.6)
+_THRESHOLDS = (0.4, 0.35, 0.45, 0.3, 0.5, 0.25, 0.6, 0.2, 0.7, 0.8)
 """The first of those that score equally is kept."""
 _IS_CAUSE_WEIGHT = 0.3
 
@@ -50,7 +50,8 @@ class Joint(ConversationModel):
     def __init__(self, config: Config, labels: LabelSet):
         super().__init__(config, labels)
         self.causal = bool(labels.conversations)
-        self.calibration = dict(UNCALIBRATED)
+        # Beside a pair that is always given, a second one must be a sure one.
+        self.calibration = UNCALIBRATED | ({"pair_threshold": 0.75} if config.always_pair else {})
         self._start: Params = {}
 
     def reads_as_prose(self, document: Document) -> bool:
