@@ -27,13 +27,14 @@ class Joint(ConversationTwin):
         return batch
 
     def features(self, batch: Tensors) -> torch.Tensor:
-        features, rate = batch["unit_text"], self.config.input_dropout
+        rate = self.config.input_dropout
+        features = self.dropout(batch["unit_text"], rate)
         if self.config.token_pooling:
             tokens = functional.layer_norm(batch["token_state"], batch["token_state"].shape[1:])
             found = self.dense("turns/tokens", self.dropout(tokens, rate / 2))
             largest = torch.segment_reduce(found, "max", lengths=batch["lengths"], unsafe=True)
-            features = torch.cat([features, largest.relu()], dim=1)
-        return self.dropout(features, rate)
+            return torch.cat([features, self.dropout(largest.relu(), rate / 2)], dim=1)
+        return features
 
     def forward(self, batch: Tensors) -> Tensors:
         states, temperature = self.in_context(self.features(batch), batch), self.config.temperature

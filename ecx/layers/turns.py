@@ -41,7 +41,8 @@ class TurnFeatures(nn.Module):
             pooled = jax.nn.standardize(sum(spans[1:], spans[0]))
             parts["text"] = pooled * batch["unit_has_text"][..., None], batch["unit_has_text"]
         if "token_state" in batch:
-            # A mean dilutes the one word that tells, so each token is also judged by itself.
+            # A mean dilutes the one word that tells, so each token is also judged by itself. Half the
+            # dropout comes before that and half after.
             tokens = jax.nn.standardize(batch["token_state"].astype(jnp.float32))
             found = Dense(self.token_width, name="tokens")(
                 Dropout(self.dropout / 2)(tokens, batch["token_identity"])
@@ -56,7 +57,7 @@ class TurnFeatures(nn.Module):
             )
             parts["video"] = views.reshape(*units, -1), batch["unit_has_frame"].any(axis=(-2, -1))
         return {
-            name: (Dropout(self.dropout)(values, batch["unit_identity"]), present)
+            name: (Dropout(self.dropout / (1 + (name == "tokens")))(values, batch["unit_identity"]), present)
             for name, (values, present) in sorted(parts.items())
         }
 
