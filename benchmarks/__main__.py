@@ -3,15 +3,9 @@
 import argparse
 import itertools
 import json
-import os
 
 from ecx.runtime import configure_process
 
-# PyTorch shares the GPU, and the allocator's settings apply to it too.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-# Room for every shape that a twin meets, so that oneDNN never builds a kernel twice.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "65536")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "65536")
 configure_process()
 
 import jax  # noqa: E402
@@ -19,6 +13,7 @@ import torch  # noqa: E402
 
 from benchmarks import models, timing, workloads  # noqa: E402
 from data_pipelines.corpora import load_corpus  # noqa: E402
+from ecx.encoders.hardware import encoder_type  # noqa: E402
 
 _DOCUMENTS = {"txl_tuned": 32, "hief": 80, "ket": 40, "cmn": 60}
 """Enough for a round of a second or more. The others use their whole training split."""
@@ -40,7 +35,8 @@ def main() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     timing.level_the_field()
     machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__, "torch": torch.__version__}
-    print(json.dumps(machine | {"gflops": timing.product_rates(arguments.rounds)}), flush=True)
+    rates = timing.product_rates(arguments.rounds)
+    print(json.dumps(machine | {"gflops": rates}), flush=True)
     for case in arguments.cases or cases:
         if case == "encoding":
             from benchmarks import encoding
@@ -53,6 +49,8 @@ def main() -> None:
             config = workloads.config_of(case, arguments.made_up, input=arguments.input)
             most = _DOCUMENTS.get(case, 10**6) if timing.TORCH_DEVICE == "cpu" else 10**6
             result = models.compare(case, *workloads.prepared(config, most), arguments.rounds)
+            dtype = encoder_type(config.precision) if config.tune_layers else "float32"
+            result["floor_ms"] = round(1e3 * result["step_gflop"] / rates[f"XLA {dtype}"], 1)
         print(json.dumps({"case": case} | result), flush=True)
 
 

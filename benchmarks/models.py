@@ -2,12 +2,14 @@
 
 import functools
 import math
+import statistics
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.floor import product_operations
 from benchmarks.timing import TORCH_DEVICE, race, seconds
 from benchmarks.twins import bc_lstm, causes, conversation, hief, joint, ket
 from benchmarks.twins.base import Twin
@@ -90,9 +92,16 @@ def compare(name: str, model: Model, examples: Examples, rounds: int) -> dict[st
     )
     largest = max(runner.layout.budget, key=runner.layout.budget.__getitem__)
     computed = sum(np.prod(planned.shape[largest]) for planned in plan)
+    real_share = float(examples.lengths[largest].sum() / computed)
+    dispatches = list(stepper.dispatches(config.epochs, 0))
+    usual = statistics.mode(str(jax.tree.map(np.shape, each.batches)) for each in dispatches)
+    dispatch = next(each for each in dispatches if str(jax.tree.map(np.shape, each.batches)) == usual)
+    program = jax.make_jaxpr(stepper.steps)(*stepper.arguments(state, dispatch, (False,)))
     return {
+        "step_ms": round(1e3 * trained["ecx"] / len(plan), 1),
+        "step_gflop": round(1e-9 * real_share * product_operations(program.jaxpr) / len(dispatch.rates), 2),
         "documents_a_batch": round(len(examples) / len(plan), 1),
-        f"real_{largest}_share": round(float(examples.lengths[largest].sum() / computed), 3),
+        f"real_{largest}_share": round(real_share, 3),
         "loss": {"ecx": ours} | losses,
         "compile_seconds": round(first_epoch - trained["ecx"], 1),
         "training": _ratios(trained, len(examples)),

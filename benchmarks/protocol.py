@@ -1,4 +1,4 @@
-"""Inter-EC's whole cross-validation: runs together, one after another, and the twin's training alone.
+"""Inter-EC's cross-validation: runs together, one after another, and the twin's one fold times the folds.
 
 python -m benchmarks.protocol [--made_up] [--folds=10] [--epochs=15] [--profile=FOLDER]
 """
@@ -15,6 +15,7 @@ import ecx
 from benchmarks import workloads
 from benchmarks.timing import TORCH_DEVICE, level_the_field, seconds
 from benchmarks.twins.causes import InterEC
+from data_pipelines.corpora import load_corpus
 from data_pipelines.planning import Layout
 from ecx.devices import Devices
 from ecx.inference import StageRunner
@@ -23,19 +24,23 @@ from ecx.training.step import initial_state
 from ecx.training.stepper import Stepper
 
 
-def twin_seconds(config: ecx.Config, folds: int) -> float:
-    """The training steps of one fold in the fastest layout, times the folds. It pays for nothing else."""
+def twin_seconds(config: ecx.Config) -> float:
+    """One fold's training and validation passes, in the layout that is fastest over an epoch."""
     model, examples = workloads.prepared(config, 10**6)
     runner = StageRunner(model.stages[0], Layout.fit(examples, config.batch_size), Devices(jax.devices()[:1]))
     params = jax.device_get(initial_state(runner.stage, Stepper(runner, examples, 1).sample()).params)
     batches = [[examples[index] for index in planned.shards[0]] for planned in runner.layout.plan(examples)]
+    validation = list(model.examples(load_corpus(config.data, config.fold).dev, cached=True))
 
-    def epoch(twin: InterEC) -> None:
-        for batch in batches:
-            twin.train_on(batch)
+    def run(twin: InterEC, epochs: int) -> None:
+        for _ in range(epochs):
+            for batch in batches:
+                twin.train_on(batch)
+            twin.predict(validation)
 
     twins = [InterEC(model, params, variant, TORCH_DEVICE) for variant in InterEC.variants]
-    return folds * config.epochs * min(seconds(functools.partial(epoch, twin)) for twin in 2 * twins)
+    fastest = min(2 * twins, key=lambda twin: seconds(functools.partial(run, twin, 1)))
+    return seconds(functools.partial(run, fastest, config.epochs))
 
 
 def main() -> None:
@@ -48,7 +53,7 @@ def main() -> None:
     configure_process()
     level_the_field()
     config = workloads.config_of("inter_ec", arguments.made_up, epochs=arguments.epochs, second_epochs=0)
-    print(json.dumps({"twin_training_seconds": round(twin_seconds(config, arguments.folds), 1)}), flush=True)
+    print(json.dumps({"twin_seconds": round(arguments.folds * twin_seconds(config), 1)}), flush=True)
     for together in (arguments.folds, 0):
         with tempfile.TemporaryDirectory() as folder:
             run = dataclasses.replace(config, workdir=folder, fold=None)
@@ -62,4 +67,5 @@ def main() -> None:
         )
 
 
-main()
+if __name__ == "__main__":
+    main()

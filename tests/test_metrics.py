@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from data_pipelines.records import Document, Unit
+from ecx.evaluation import count_labels
 from ecx.metrics import Scorer
 from ecx.models.slsn import decode
 from ecx.models.two_step import keep_likely_pairs, pair_all
@@ -89,3 +90,18 @@ def test_emotion_and_forecast_scores_equal_scikit_learns():
         )
         assert found["war"] == pytest.approx(metrics.accuracy_score(gold[1:][replies], guesses[:-1][replies]))
     assert scores["forecast_baselines"]["majority"]["uar"] == pytest.approx(1 / 3)
+
+
+def test_the_position_baseline_pairs_the_models_emotions_with_the_usual_offsets():
+    gold, predicted = (
+        with_causes([[1, 0, 0], [0, 0, 0], [0, 1, 0]]),
+        with_causes([[0, 0, 1], [0, 0, 0], [1, 0, 0]]),
+    )
+    offsets = count_labels([gold, with_causes([[0, 0], [1, 0]]), with_causes([[0, 0], [1, 0]])]).usual_offsets
+    scores = scored([(gold, predicted)], usual_offsets=offsets)
+    assert offsets == [-1]
+    assert (
+        scores["pair_f1"],
+        scores["position_only_pair_precision"],
+        scores["position_only_pair_recall"],
+    ) == (0, 1, 0.5)

@@ -1,0 +1,171 @@
+"""What is particular to the joint model. It also passes the suite that every model does."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import ecx
+from data_pipelines.records import Document, Unit
+from ecx.calibration import fit_line, fit_sharpness, sigmoid, softmax
+from ecx.devices import Devices
+from ecx.encoders.text import TextEncoder
+from ecx.inputs.prose import ProseReader
+from ecx.layers.pairs import OUT_OF_REACH
+from ecx.models.base import LabelSet
+from ecx.models.joint.answers import UNCALIBRATED, Answerer
+from tests.tiny import flat_scores, sample_records, write_records
+
+pytestmark = pytest.mark.xdist_group("joint")
+
+RECORDS = sample_records()
+CONVERSATIONS = [record for record in RECORDS if "speaker" in record["units"][0]]
+STORIES = [record for record in RECORDS if "speaker" not in record["units"][0]]
+
+
+def trained(config):
+    ecx.train(config, Devices(jax.devices()[:1]))
+    return ecx.load(config.workdir)
+
+
+def without(records, key):
+    return [r | {"units": [{k: v for k, v in u.items() if k != key} for u in r["units"]]} for r in records]
+
+
+@pytest.fixture(scope="module")
+def config(tiny_config):
+    return tiny_config("joint")
+
+
+@pytest.fixture(scope="module")
+def model(config):
+    return trained(config)
+
+
+def test_prose_is_read_both_ways_and_gets_no_forecast(model):
+    clauses = [unit["text"] for unit in STORIES[0]["units"]]
+    first, other_end = model.predict([{"units": clauses}, {"units": [*clauses[:-1], "the dog was happy"]}])
+    assert first["units"][0]["scores"]["emotion"] != other_end["units"][0]["scores"]["emotion"]
+    assert list(first["units"][0]["scores"]["causes"]) == [str(n) for n in range(min(4, len(clauses)))]
+    assert not any("forecast" in unit for unit in first["units"])
+
+
+def test_a_conversation_gets_all_three_answers_and_no_later_cause(model):
+    [answer] = model.predict(CONVERSATIONS[0])
+    for index, unit in enumerate(answer["units"]):
+        assert {"emotion", "causes", "forecast"} <= unit.keys()
+        assert list(map(int, unit["scores"]["causes"])) == list(range(max(0, index - 3), index + 1))
+
+
+def test_a_stream_without_names_is_still_a_conversation(model):
+    stream, texts = model.stream(), [unit["text"] for unit in CONVERSATIONS[0]["units"]]
+    streamed = [stream.push(text) for text in texts]
+    whole = model.predict({"units": [{"text": text, "speaker": "Ana"} for text in texts]})
+    assert flat_scores([{"units": streamed}]) == pytest.approx(flat_scores(whole), abs=2e-3)
+    assert "speaker" not in streamed[0]
+
+
+def test_a_tokenised_corpus_and_typed_text_are_read_alike(model):
+    def scores(*units):
+        return flat_scores(model.predict({"units": list(units)}))
+
+    assert scores("He did n't come", "so she was sad .") == scores("He didn’t come,", "so she was sad.")
+    spaced, typed = ({"speaker": "A", "text": text} for text in ("Well , I ’ m late !", "Well, I'm late!"))
+    assert scores(spaced) == scores(typed)
+
+
+def test_the_calibration_is_saved_with_the_model(model, config):
+    metrics = json.loads((Path(config.workdir) / "metrics.json").read_text())
+    assert model.model.calibration.keys() == UNCALIBRATED.keys()
+    assert model.model.calibration != UNCALIBRATED
+    assert {"pair_f1", "position_only_pair_f1", "weighted_f1", "uar"} <= metrics["test"].keys()
+
+
+@pytest.mark.parametrize(
+    ("records", "answers"),
+    [(without(STORIES, "emotion"), {"causes"}), (without(CONVERSATIONS, "causes"), {"emotion", "forecast"})],
+    ids=["causes alone", "emotions alone"],
+)
+def test_it_answers_what_it_had_labels_for(records, answers, tiny_config, tmp_path):
+    model = trained(tiny_config("joint", data=write_records(tmp_path / "own.jsonl", records), layers=0))
+    assert model.predict(records[0])[0]["units"][0]["scores"].keys() == answers
+    assert model.model.causal == ("forecast" in answers)
+
+
+def test_training_starts_from_a_model_and_keeps_the_anchors_of_known_labels(model, config, tmp_path):
+    names = {"joy": "happy", "neutral": "neutral"}
+    relabelled = [
+        record
+        | {"units": [unit | {"emotion": names.get(unit["emotion"], "upset")} for unit in record["units"]]}
+        for record in without(CONVERSATIONS, "causes")
+    ]
+    further = ecx.Config(
+        pretrained=config.workdir,
+        data=write_records(tmp_path / "own.jsonl", relabelled),
+        workdir=tmp_path / "run",
+        learning_rate=0,
+        epochs=1,
+        input="numpy",
+    )
+    assert trained(further).model.labels.names == ["happy", "neutral", "upset"]
+    before, after = (
+        safetensors.numpy.load_file(Path(each.workdir) / "model" / "weights.safetensors")
+        for each in (config, further)
+    )
+    kept = [model.model.labels.names.index(name) for name in names]
+    np.testing.assert_allclose(after.pop("stage1/anchors")[:2], before["stage1/anchors"][kept], atol=5e-3)
+    assert not any("pairs" in name for name in after)
+    for name, weights in after.items():
+        np.testing.assert_allclose(weights, before[name], atol=1e-6)
+    assert str(tmp_path.parent) not in (tmp_path / "run" / "model" / "model.json").read_text()
+    with pytest.raises(ecx.UserError, match="--width cannot change"):
+        ecx.train(dataclasses.replace(further, width=16))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_token_of_prose_is_read_once_in_passages_that_fit(seed, tiny_encoder):
+    random, encoder = np.random.default_rng(seed), TextEncoder(tiny_encoder)
+    lengths = random.choice([0, 1, 3, 9, 61, 62, 150], random.integers(1, 30))
+    document = Document("d", tuple(Unit(" ".join(["the"] * length)) for length in lengths))
+    found = np.zeros(len(lengths), int)
+    for passage, owners in ProseReader(encoder, 2).readings(document):
+        assert len(passage.ids) <= encoder.longest_passage
+        for (unit, _), (start, _), (_, end) in zip(
+            owners[::2], passage.spans[::2], passage.spans[1::2], strict=True
+        ):
+            found[unit] += end - start
+    assert found.tolist() == (lengths + 1).tolist()
+
+
+def answers_from(has_cause, always_pair=False):
+    config = ecx.Config(window=1, always_pair=always_pair, balance=0, forecast_balance=0)
+    outputs = {
+        "unit_emotion_logits": np.float32([[0, 1, 2]] * 2),
+        "unit_has_cause_logits": np.float32(has_cause),
+        "unit_pair_logits": np.float32([[OUT_OF_REACH, 0, 0], [3, -3, OUT_OF_REACH]]),
+    }
+    answerer = Answerer(config, LabelSet({"anger": 1, "joy": 1, "neutral": 9}, {}, 1), UNCALIBRATED)
+    units = answerer.decode(Document("d", (Unit("a"), Unit("b"))), outputs, is_prose=True).units
+    return [(unit.emotion, unit.causes) for unit in units]
+
+
+def test_what_has_a_cause_is_not_neutral_and_no_pair_is_forced_unless_asked():
+    assert answers_from([-5, 2]) == [("neutral", ()), ("joy", (0,))]
+    assert answers_from([-9, -5]) == [("neutral", ()), ("neutral", ())]
+    assert answers_from([-9, -5], always_pair=True) == [("neutral", ()), ("joy", (0,))]
+
+
+def test_calibration_recovers_the_distortion_of_made_up_logits():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (20_000, 4))
+    labels = (softmax(logits).cumsum(axis=1) < random.random((len(logits), 1))).sum(axis=1)
+    assert fit_sharpness(2.5 * logits, np.where(np.arange(len(labels)) % 5, labels, -1)) == pytest.approx(
+        0.4, abs=0.02
+    )
+    truths = random.random(len(logits)) < sigmoid(logits[:, 0])
+    assert fit_line(2 * logits[:, 0] + 2, truths) == pytest.approx((0.5, -1), abs=0.05)
+    assert fit_sharpness(logits[:0], labels[:0]) == 1
