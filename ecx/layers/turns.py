@@ -40,14 +40,10 @@ class TurnFeatures(nn.Module):
             spans = [mean_pool(states, owner, units) for owner in jnp.unstack(batch["token_unit"], axis=-1)]
             pooled = jax.nn.standardize(sum(spans[1:], spans[0]))
             parts["text"] = pooled * batch["unit_has_text"][..., None], batch["unit_has_text"]
-        if "token_state" in batch:
-            # A mean dilutes the one word that tells, so each token is also judged by itself. Half the
-            # dropout comes before that and half after.
-            tokens = jax.nn.standardize(batch["token_state"].astype(jnp.float32))
-            found = Dense(self.token_width, name="tokens")(
-                Dropout(self.dropout / 2)(tokens, batch["token_identity"])
-            )
-            parts["tokens"] = jax.nn.relu(max_pool(found, batch["token_unit"], units)), batch["unit_has_text"]
+            if self.token_width:
+                parts["tokens"] = self._telling_tokens(states, batch["token_unit"][..., 0], batch)
+        elif "token_state" in batch:
+            parts["tokens"] = self._telling_tokens(batch["token_state"], batch["token_unit"], batch)
         if self.knowledge is not None:
             pooled = jax.nn.standardize(max_pool(self.knowledge(batch), batch["word_unit"], units))
             parts["knowledge"] = pooled, (pooled != 0).any(axis=-1)
@@ -60,6 +56,19 @@ class TurnFeatures(nn.Module):
             name: (Dropout(self.dropout / (1 + (name == "tokens")))(values, batch["unit_identity"]), present)
             for name, (values, present) in sorted(parts.items())
         }
+
+    def _telling_tokens(
+        self, states: jax.Array, owner: jax.Array, batch: Mapping[str, jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
+        """A mean dilutes the one word that tells, so each token is also judged by itself."""
+        # The other half of the dropout comes after the pooling.
+        states = Dropout(self.dropout / 2)(
+            jax.nn.standardize(states.astype(jnp.float32)), batch["token_identity"]
+        )
+        largest = max_pool(
+            Dense(self.token_width, name="tokens")(states), owner, batch["unit_sequence"].shape
+        )
+        return jax.nn.relu(largest), batch["unit_has_text"]
 
 
 def joined(parts: Mapping[str, tuple[jax.Array, jax.Array]]) -> jax.Array:
