@@ -83,7 +83,9 @@ class Config:
     vectors: str = model_setting("A word2vec or GloVe text file.")
     encoder: str = model_setting("A BERT, RoBERTa or MiniLM: a hub name (NAME or NAME@REVISION) or a folder.")
     encoder_layers: tuple[int, ...] = model_setting("The frozen encoder's layers to read; -1 is the last.")
-    token_pooling: bool = model_setting("Also reads single tokens, in the first of the frozen layers.")
+    token_pooling: bool = model_setting(
+        "Also reads single tokens: of the first --encoder_layers, or the tuned ones."
+    )
     tune_layers: int = model_setting(
         "How many top layers of the encoder to train; -1 is all of it.", least=-1
     )

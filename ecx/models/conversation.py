@@ -106,9 +106,8 @@ class ConversationModel(Model):
         text = self.inputs.get("text")
         encoder, dtype = (text.top, text.encoder.dtype) if isinstance(text, TunedText) else (None, "float32")
         dropout = self.config.dropout if self.config.input_dropout is None else self.config.input_dropout
-        return TurnFeatures(
-            encoder, dtype, self.knowledge_layer(), pools_frames, dropout, 2 * self.config.width
-        )
+        token_width = 2 * self.config.width if self.config.token_pooling else 0
+        return TurnFeatures(encoder, dtype, self.knowledge_layer(), pools_frames, dropout, token_width)
 
     def knowledge_layer(self) -> KnowledgeLayer | None:
         concepts, config = self.inputs.get("concepts"), self.config
