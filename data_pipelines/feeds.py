@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from data_pipelines.packing import Example
 from data_pipelines.planning import PlannedBatch
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Feed:
@@ -72,3 +73,16 @@ def prefetch(items: Iterable[Item], depth: int = 3) -> Iterator[Item]:
             yield item
     finally:
         thread.shutdown(cancel_futures=True)
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """`map` that works on a few items at once. Unlike `Executor.map`, it takes no more than those."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = (pool.submit(function, item) for item in items)
+        running = deque(itertools.islice(futures, threads))
+        while running:
+            running.extend(itertools.islice(futures, 1))
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

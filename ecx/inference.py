@@ -1,22 +1,21 @@
 """Runs one stage's network over examples. Validation, testing and prediction all come this way."""
 
-import itertools
 from collections.abc import Iterator
 
 import jax
 import numpy as np
 
 from data_pipelines.examples import Examples
-from data_pipelines.feeds import Feed, prefetch
+from data_pipelines.feeds import Feed, in_threads
 from data_pipelines.packing import Example
 from data_pipelines.planning import Layout, PlannedBatch
 from ecx.devices import Devices
 from ecx.encoders.hub import Params
 from ecx.models.base import Batch, Outputs, Stage
-from ecx.runtime import compiled
+from ecx.runtime import BATCHES_AT_ONCE, compiled
 
-_BULK, _BULK_BATCH = 8, 4
-"""From this many usual batches on, batches are this many times larger, which is faster."""
+_BULK = 8
+"""From this many usual batches on, larger ones are faster."""
 
 
 class StageRunner:
@@ -36,21 +35,21 @@ class StageRunner:
         """Each example's outputs, in order."""
         layout = self.layout
         if (examples.counts.sum(axis=0) / [layout.budget[axis] for axis in examples.packing]).max() >= _BULK:
-            layout = layout.times(_BULK_BATCH)
+            layout = layout.times(2 if jax.default_backend() == "cpu" else 4)
         plan = list(layout.plan(examples, self.devices.count))
-        batches = prefetch(
-            map(self.stage.finish, Feed(examples, "numpy", self.devices.own_shards()).batches(plan))
-        )
-        launched = (
-            self._forward(params, self.constants, self.devices.put_shards(batch)) for batch in batches
-        )
+        batches = Feed(examples, "numpy", self.devices.own_shards()).batches(plan)
+
+        def run(job: tuple[PlannedBatch, Example]) -> dict[int, Example]:
+            planned, batch = job
+            outputs = self._forward(params, self.constants, self.devices.put_shards(self.stage.finish(batch)))
+            return self._unpack(examples, planned, self.devices.fetch(outputs))
+
         ready: dict[int, Example] = {}
         due = 0
-        # Each batch is unpacked while the next one runs.
-        for planned, (outputs, _) in zip(
-            plan, itertools.pairwise(itertools.chain(launched, [None])), strict=True
-        ):
-            ready |= self._unpack(examples, planned, self.devices.fetch(outputs))
+        # Programs that span devices must start in the same order on each.
+        threads = BATCHES_AT_ONCE if self.devices.count == 1 else 1
+        for unpacked in in_threads(run, zip(plan, batches, strict=True), threads):
+            ready |= unpacked
             while due in ready:
                 yield ready.pop(due)
                 due += 1

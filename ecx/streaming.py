@@ -49,6 +49,8 @@ class Streamer:
         ]
         self._programs = [compiled(functools.partial(_advance, stage)) for stage in model.stages]
         self.empty_memory: list[Params] = []
+        for one in model.inputs.values():
+            one.warm_up()
         for words in _WARM_UP_WORDS:
             self.answer([Unit(" ".join(["a"] * words), _UNNAMED)], self.empty_memory)
 

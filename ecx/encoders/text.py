@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 import tokenizers
 
 from data_pipelines.errors import UserError
+from data_pipelines.feeds import in_threads
 from data_pipelines.packing import fill_lanes, positions_in
 from ecx.encoders.bert import BertSizes, read_level
 from ecx.encoders.cache import Arrays, FeatureCache
@@ -19,10 +21,12 @@ from ecx.encoders.hardware import encoder_type, frozen_on_device
 from ecx.encoders.hub import Params, Pretrained
 from ecx.layers.dense import products_in
 from ecx.layers.transformer import same_sequence
-from ecx.runtime import compiled
+from ecx.runtime import BATCHES_AT_ONCE, compiled
 
 _ROW_LENGTHS = (32, 128, 512)
 """Attention costs a row's length for each token, so a passage goes into the shortest row that holds it."""
+_LONE_LENGTHS = (16, 24, 32, 48, 64, 96, 128, 256, 512)
+"""A streamed turn has a row to itself, and waits for every token of padding."""
 _TOKENS_A_BATCH = {"cpu": 1024}
 _TOKENS_AN_ACCELERATOR_BATCH = 16384
 
@@ -60,6 +64,7 @@ class TextEncoder:
         self.dtype = encoder_type(precision)
         self.longest_passage = min(self.sizes.positions, _ROW_LENGTHS[-1])
         self._levels: dict[int, Params] = {}
+        self._loading = threading.Lock()
 
     @functools.cached_property
     def tokenizer(self) -> tokenizers.Tokenizer:
@@ -107,12 +112,19 @@ class TextEncoder:
         results = dict(zip(unique, compute(list(unique.values())), strict=True))
         return [results[key] for key in keys]
 
+    def warm_up(self) -> None:
+        """Compiles every shape that a lone passage can need."""
+        for length in _LONE_LENGTHS:
+            self._launch([np.zeros(1, int)], np.zeros(1, int), (1, length), [min(1, self.sizes.layers)])
+
     def _compute(
         self, passages: list[Passage], levels: list[int], pooled: bool, tokens: bool
     ) -> list[Arrays]:
         results: list[Arrays] = [{} for _ in passages]
 
-        def collect(members: np.ndarray, starts: np.ndarray, outputs: list[jax.Array]) -> None:
+        def run(batch: tuple[np.ndarray, np.ndarray, tuple[int, int]]) -> None:
+            members, starts, grid = batch
+            outputs = self._launch([passages[member].ids for member in members], starts, grid, levels)
             states = [np.asarray(output).reshape(-1, self.sizes.width) for output in outputs]
             for member, start in zip(members.tolist(), starts.tolist(), strict=True):
                 ids, spans = passages[member]
@@ -125,19 +137,20 @@ class TextEncoder:
                     ]
                 results[member]["states"] = np.stack(own, axis=1, dtype=np.float16)
 
-        running = None
-        for members, starts, grid in self._batches(np.array([len(passage.ids) for passage in passages], int)):
-            outputs = self._launch([passages[member].ids for member in members], starts, grid, levels)
-            if running:
-                collect(*running)
-            running = members, starts, outputs
-        if running:
-            collect(*running)
+        batches = self._batches(np.array([len(passage.ids) for passage in passages], int))
+        list(map(run, batches) if len(passages) == 1 else in_threads(run, batches, BATCHES_AT_ONCE))
         return results
 
     def _batches(self, lengths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, tuple[int, int]]]:
         """Yields the passages of each batch, where they start in it, and its rows and length."""
         budget = _TOKENS_A_BATCH.get(jax.default_backend(), _TOKENS_AN_ACCELERATOR_BATCH)
+        if len(lengths) == 1:
+            yield (
+                np.arange(1),
+                np.zeros(1, int),
+                (1, _LONE_LENGTHS[np.searchsorted(_LONE_LENGTHS, lengths[0])]),
+            )
+            return
         kinds = np.searchsorted(_ROW_LENGTHS, lengths)
         for kind in np.unique(kinds)[::-1]:
             length, members = _ROW_LENGTHS[kind], np.flatnonzero(kinds == kind)
@@ -174,9 +187,10 @@ class TextEncoder:
         return [states[level] for level in levels]
 
     def _weights(self, level: int) -> Params:
-        if level not in self._levels:
-            params = read_level(self.pretrained, level)
-            self._levels[level] = frozen_on_device(params, self.dtype) if level else params
+        with self._loading:
+            if level not in self._levels:
+                params = read_level(self.pretrained, level)
+                self._levels[level] = frozen_on_device(params, self.dtype) if level else params
         return self._levels[level]
 
 

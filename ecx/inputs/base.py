@@ -36,6 +36,9 @@ class Input(ABC):
         """Adds what is too bulky to store in the examples."""
         return batch
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Compiles, ahead of a stream, whatever the length of a turn may call for."""
+
     def forget(self) -> None:  # noqa: B027
         """Called when no example made so far will be used again."""
 

@@ -43,6 +43,9 @@ class _Text(Input):
         passages = [next(alone.readings(Document("", (Unit(word),)))).passage for word in words]
         return np.stack(self.encoder.encode(passages, self.levels)).reshape(len(words), -1).astype(np.float32)
 
+    def warm_up(self) -> None:
+        self.encoder.warm_up()
+
     def pretrained(self) -> dict[str, Pretrained]:
         return {"encoder": self.encoder.pretrained}
 

@@ -99,6 +99,10 @@ class Words(Input):
         # Looked up here, so that a new word changes no shape and compiles nothing.
         return batch | {"word_vector": self.table[np.maximum(batch["word_id"], 0)]} if self._frozen else batch
 
+    def warm_up(self) -> None:
+        if self._distiller:
+            self._distiller.encoder.warm_up()
+
     def forget(self) -> None:
         if len(self._ids) > self._known + _MOST_NEW_WORDS:
             self.restore(self.state())

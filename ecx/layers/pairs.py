@@ -41,6 +41,8 @@ class PairScorer(nn.Module):
             + around("causes", Dense(self.width, use_bias=False, name="cause")(states))
             + jnp.where(same_speaker[..., None], distances[0], distances[1])
         )
-        nearness = self.param("nearness", lambda _: -0.5 * jnp.abs(jnp.arange(-window, window + 1) + 0.5))
+        nearness = self.param(
+            "nearness", lambda _: jnp.float32(-abs(np.arange(-window, window + 1) + 0.5) / 2)
+        )
         logits = (hidden * self.param("score", nn.initializers.normal(0.05), (self.width,))).sum(axis=-1)
         return jnp.where(reachable, logits + nearness[: len(offsets)], OUT_OF_REACH)

@@ -80,6 +80,8 @@ def initial_state(stage: Stage, batch: Example, earlier_stages: Sequence[Params]
         params = merged(
             traverse_util.unflatten_dict({k: v for k, v in drawn.items() if k not in constants}), given
         )
+        # A weakly typed weight would change its type in the first step, and so compile a second one.
+        params = jax.tree.map(lambda weights: weights.astype(weights.dtype), params)
         average = params if stage.config.average else {}
         return TrainState(
             params, optimizer(stage).init(params), average, jnp.int32(0), dropout_key, jnp.bool_(True)
