@@ -29,7 +29,7 @@ WORKLOADS: dict[str, dict[str, Any]] = {
     "hybrid": {"model": "hybrid"} | _FEATURES,
     "txl_tuned": {"model": "txl", "data": "meld", "tune_layers": 4, "prompt": "speaker"},
     "hief": {"model": "hief", "data": "meld", "prompt": "both"},
-    "joint": {"model": "joint", "data": "ecf"},
+    "joint": {"model": "joint", "data": "ecf", "encoder_layers": (9, 6, 11), "batch_size": 16},
 }
 _SIZES = {"sina": (1945, 15, 6), "iemocap": (120, 65, 12), "meld": (1200, 10, 10), "ecf": (1200, 10, 10)}
 """Documents, units in each and words in each unit, on average."""

@@ -13,6 +13,7 @@ Padding is -1 in signed integer arrays and 0 elsewhere. A batch gains, for each 
 """
 
 import bisect
+import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -25,6 +26,14 @@ Shape = Mapping[str, tuple[int, int]]
 """Lanes and their length for each axis. A flat axis has one item in each lane."""
 
 _IDENTITIES_PER_EXAMPLE = 1_000_003
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that a CPU device can read in place, which it does only from a 64-byte boundary."""
+    size = math.prod(shape) * dtype.itemsize
+    room = np.empty(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
 def axis_of(key: str) -> str:
@@ -89,23 +98,20 @@ class Placement:
 
     def pack(self, examples: Sequence[Example], numbers: Sequence[int], template: Example) -> Example:
         """`numbers` tell the examples apart within their split; `template` gives keys and types."""
-        items = {
-            key: np.concatenate([array[:0], *(example[key] for example in examples)])
-            for key, array in template.items()
-        }
-        for key, indexes in items.items():
+        items = {key: [array[:0], *(example[key] for example in examples)] for key, array in template.items()}
+        for key, pieces in items.items():
             target = key.rpartition("_")[2]
             if target in self.slots:
-                firsts = np.cumsum(self.counts[target]) - self.counts[target]
+                indexes, firsts = np.concatenate(pieces), np.cumsum(self.counts[target]) - self.counts[target]
                 shifted = (indexes.T + np.repeat(firsts, self.counts[axis_of(key)])).T
-                items[key] = np.append(self.slots[target], -1)[np.where(indexes < 0, -1, shifted)]
+                items[key] = [np.append(self.slots[target], -1)[np.where(indexes < 0, -1, shifted)]]
         for axis, lengths in self._lengths.items():
             counts = self.counts[axis]
-            items[f"{axis}_sequence"] = np.repeat(np.arange(len(lengths)), lengths)
-            items[f"{axis}_position"] = positions_in(lengths)
+            items[f"{axis}_sequence"] = [np.repeat(np.arange(len(lengths)), lengths)]
+            items[f"{axis}_position"] = [positions_in(lengths)]
             firsts = np.repeat(np.asarray(numbers, np.int64) * _IDENTITIES_PER_EXAMPLE, counts)
-            items[f"{axis}_identity"] = (firsts + positions_in(counts)).astype(np.uint32)
-        return {key: self._spread(axis_of(key), values) for key, values in items.items()}
+            items[f"{axis}_identity"] = [(firsts + positions_in(counts)).astype(np.uint32)]
+        return {key: self._spread(axis_of(key), pieces) for key, pieces in items.items()}
 
     def unpack(self, outputs: Mapping[str, np.ndarray]) -> list[Example]:
         """Splits arrays that run along this batch's axes into one dict for each example."""
@@ -117,10 +123,18 @@ class Placement:
             columns[key] = [items[start:end] for start, end in zip([0, *ends], ends, strict=False)]
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-    def _spread(self, axis: str, values: np.ndarray) -> np.ndarray:
-        grid, signed = self.grids[axis], values.dtype.kind == "i"
-        spread = np.full(
-            (np.prod(grid), *values.shape[1:]), -1 if signed else 0, np.int32 if signed else values.dtype
+    def _spread(self, axis: str, pieces: list[np.ndarray]) -> np.ndarray:
+        grid, slots, tail, signed = (
+            self.grids[axis],
+            self.slots[axis],
+            pieces[0].shape[1:],
+            pieces[0].dtype.kind == "i",
         )
-        spread[self.slots[axis]] = values
-        return spread.reshape(*grid, *values.shape[1:])
+        spread = _aligned_empty((math.prod(grid), *tail), np.dtype(np.int32) if signed else pieces[0].dtype)
+        if len(grid) == 1:
+            np.concatenate(pieces, out=spread[: len(slots)])
+            spread[len(slots) :] = -signed
+        else:
+            spread.fill(-signed)
+            spread[slots] = np.concatenate(pieces)
+        return spread.reshape(*grid, *tail)

@@ -32,6 +32,8 @@ class Devices:
 
     def put_shards(self, arrays: Any, axis: int = 0) -> Any:
         """Joins every process's shards, which lie along `axis`, into global arrays."""
+        if self.count == 1 and jax.default_backend() == "cpu":
+            return arrays  # A program takes NumPy arrays faster than `device_put` does.
         sharding = NamedSharding(self.mesh, PartitionSpec(*[None] * axis, DEVICES))
         if len(self._own) == self.count:
             return jax.device_put(arrays, sharding)

@@ -8,6 +8,9 @@ from typing import Any
 from data_pipelines.emotions import is_neutral
 from data_pipelines.records import Document, Unit, speaker_key
 
+UNNAMED = ""
+"""Stands in for a missing speaker, so that a part of a conversation is not taken for prose."""
+
 
 def emotion_flags(document: Document) -> list[int]:
     """For each unit: 1 if it expresses an emotion, 0 if not, -1 if it is unlabelled."""
@@ -54,6 +57,16 @@ def answered(unit: Unit, scores: Mapping[str, Any] | None = None, **answers: Any
         extra=unit.extra,
         **answers,
     )
+
+
+def renumbered(answer: Unit, first: int, speaker: str | None) -> Unit:
+    """An answer from the part of a document that starts at unit `first`, as it stands in the whole."""
+    if answer.causes is None:
+        return dataclasses.replace(answer, speaker=speaker)
+    scores = dict(answer.scores or {})
+    scores["causes"] = {str(first + int(cause)): p for cause, p in scores["causes"].items()}
+    causes = tuple(first + cause for cause in answer.causes)
+    return dataclasses.replace(answer, speaker=speaker, causes=causes, scores=scores)
 
 
 def with_units(document: Document, units: list[Unit]) -> Document:

@@ -13,6 +13,7 @@ from data_pipelines.examples import Examples
 from data_pipelines.packing import Example
 from data_pipelines.readers import read_string
 from data_pipelines.records import Document, from_record, to_record
+from ecx import pieces
 from ecx.devices import Devices
 from ecx.evaluation import check_known_labels, in_own_spelling, new_scorer
 from ecx.inference import StageRunner
@@ -114,6 +115,16 @@ class Predictor:
     def _answer(
         self, given: list[Document], cached: bool = False, observe: Observer | None = None
     ) -> list[Document]:
+        # A chunk ends with the document that fills it, so only its last one can be huge.
+        *others, last = given
+        # Training, which is what caches, holds its documents whole anyway.
+        is_huge = len(last.units) > 2 * pieces.UNITS_A_PIECE and not cached
+        if not is_huge or not (horizon := self.model.horizon(last)):
+            return self._answer_whole(given, cached, observe)
+        answer = pieces.in_pieces(last, lambda piece: self._answer_whole([piece], cached, None)[0], *horizon)
+        return [*(self._answer(others, cached, observe) if others else ()), answer]
+
+    def _answer_whole(self, given: list[Document], cached: bool, observe: Observer | None) -> list[Document]:
         # The labels go before anything reads the documents, so they cannot change an answer.
         documents = answers = given if self.config.oracle else [unlabelled(document) for document in given]
         examples = list(self.model.examples(documents, cached))

@@ -15,12 +15,11 @@ from data_pipelines.errors import UserError
 from data_pipelines.packing import Example, Packing, Placement, Shape, fill_lanes, sequence_lengths
 from data_pipelines.records import Document, Unit, unit_from_record, unit_to_record
 from ecx.encoders.hub import Params
+from ecx.labels import UNNAMED, renumbered
 from ecx.layers.memory import MEMORY
 from ecx.models.base import Batch, Model, Outputs, Stage
 from ecx.runtime import compiled
 
-_UNNAMED = ""
-"""A stream is a conversation, whether or not its speakers are named."""
 _WARM_UP_WORDS = (1, 60, 300)
 """Turns of these lengths meet every shape that a turn of up to 500 tokens can need."""
 
@@ -52,7 +51,7 @@ class Streamer:
         for one in model.inputs.values():
             one.warm_up()
         for words in _WARM_UP_WORDS:
-            self.answer([Unit(" ".join(["a"] * words), _UNNAMED)], self.empty_memory)
+            self.answer([Unit(" ".join(["a"] * words), UNNAMED)], self.empty_memory)
 
     def answer(self, units: Sequence[Unit], memories: list[Params]) -> tuple[Unit, list[Params]]:
         """The last of `units`, answered, and each stage's memory after it."""
@@ -108,14 +107,8 @@ class Stream:
         unit = unit_from_record(
             {"text": text, "speaker": speaker, **media}, f"turn {self._turns}", self._turns + 1, Path.cwd()
         )
-        turn = dataclasses.replace(unit, speaker=unit.speaker or _UNNAMED)
+        turn = dataclasses.replace(unit, speaker=unit.speaker or UNNAMED)
         answer, self._memories = self._streamer.answer([*self._recent, turn], self._memories)
-        record = unit_to_record(dataclasses.replace(answer, speaker=unit.speaker))
-        if "causes" in record:
-            # The model counted from the one turn that it was given.
-            record["causes"] = [self._turns + cause for cause in record["causes"]]
-            candidates = record["scores"]["causes"].items()
-            record["scores"]["causes"] = {str(self._turns + int(cause)): p for cause, p in candidates}
         self._recent.append(turn)
         self._turns += 1
-        return record
+        return unit_to_record(renumbered(answer, self._turns - 1, unit.speaker))

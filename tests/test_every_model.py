@@ -186,6 +186,14 @@ def test_no_later_turn_and_no_other_conversation_affects_an_answer(predictor):
     assert after_others["units"][2]["scores"] != whole["units"][2]["scores"]
 
 
+def test_a_huge_document_gets_the_same_answers_in_pieces(predictor, monkeypatch):
+    record = {"units": [unit for record in CONVERSATIONS[:8] for unit in record["units"]]}
+    whole = predictor.predict(record)
+    monkeypatch.setattr("ecx.pieces.UNITS_A_PIECE", 16)
+    assert len(record["units"]) > 2 * 16
+    assert flat_scores(predictor.predict(record)) == pytest.approx(flat_scores(whole), abs=2e-3)
+
+
 def test_a_stream_equals_batch_prediction_and_compiles_nothing(predictor):
     if not predictor.model.causal:
         pytest.skip("reads later units")

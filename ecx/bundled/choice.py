@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -22,15 +23,16 @@ _OWN_MODEL = "Train a model of your own with 'ecx train --model=joint'"
 
 
 @functools.cache
-def _identifier() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+def identifier() -> Future[LanguageIdentifier]:
+    """It loads in the background, so an early call hides its time behind the import of JAX."""
+    return ThreadPoolExecutor(1).submit(LanguageIdentifier.from_model_file, MODEL_FILE, norm_probs=True)
 
 
 def _language(text: str) -> str:
     """English or Chinese by its script, unless it is clearly something else."""
     latin, han, other = (len(kind.findall(text)) for kind in (_LATIN_WORD, _HAN_CHARACTER, _OTHER_LETTER))
     expected = "zh" if han > latin else "en"
-    ranked = _identifier().rank(text)
+    ranked = identifier().result().rank(text)
     likeliest, likelihood = ranked[0]
     own = max(value for language, value in ranked if language in _ALSO[expected])
     is_foreign = other > 4 * latin + han or (likelihood > 0.5 and likelihood > _SURE * own)

@@ -93,6 +93,10 @@ def predict(values: FlagValues, file: str) -> None:
         suffix if suffix in FORMATS else "table" if not values.output and sys.stdout.isatty() else "jsonl"
     )
     model, documents = _model_named(values), _documents(file, values)
+    if model is None:
+        from ecx.bundled.choice import identifier
+
+        identifier()
     answers = ecx.load(model, values.encoder).answers(documents)
     write_documents(
         answers, values.format or by_destination, values.output, list(filter(None, [file, values.video]))

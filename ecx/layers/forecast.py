@@ -8,7 +8,7 @@ from flax import linen as nn
 from ecx.layers.dense import Dense
 from ecx.layers.memory import neighbours, sequences_with_past, with_past
 
-_TURNS_BACK = 8
+TURNS_BACK = 8
 
 
 class Forecaster(nn.Module):
@@ -19,13 +19,13 @@ class Forecaster(nn.Module):
         """[turns, width] to [turns, width]."""
 
         def earlier(name: str, values: jax.Array) -> jax.Array:
-            return neighbours(with_past(self, name, values, _TURNS_BACK), _TURNS_BACK)
+            return neighbours(with_past(self, name, values, TURNS_BACK), TURNS_BACK)
 
         by_another = earlier("speaker", speaker) != speaker[:, None]
         by_another &= (
-            neighbours(sequences_with_past(self, sequence, _TURNS_BACK), _TURNS_BACK) == sequence[:, None]
+            neighbours(sequences_with_past(self, sequence, TURNS_BACK), TURNS_BACK) == sequence[:, None]
         )
-        recency = by_another * np.arange(1, _TURNS_BACK + 2)
+        recency = by_another * np.arange(1, TURNS_BACK + 2)
         latest = by_another & (recency == recency.max(axis=1, keepdims=True))
         other = (earlier("embeddings", embeddings) * latest[..., None]).sum(axis=1)
         own_share, other_share = self.param("shares", lambda _: jnp.float32([0.3, 0.5]))

@@ -1,5 +1,7 @@
 """The memories and hops of the conversational memory network (Hazarika et al., 2018)."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -34,11 +36,17 @@ class SpeakerMemory(nn.Module):
         present = sequences_with_past(self, sequence, self.window)[slots] == sequence
         own = with_past(self, "speaker", speaker, self.window)[slots] == speaker
 
-        windows = projected.reshape(-1, levels, 3 * width)[2 * slots + ~own].swapaxes(1, 2)
+        by_side = projected.reshape(-1, 2, levels, 3 * width).transpose(1, 2, 0, 3)
+        for_own, for_other = jnp.unstack(by_side)
 
+        # Working the gates out again costs no more than the memory traffic of keeping them.
+        @functools.partial(jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable)
         def read(states: tuple[jax.Array, jax.Array], slot: tuple[jax.Array, ...]) -> tuple:
             """A slot belongs to one side, so one GRU step for each level serves both."""
-            inputs, is_own, is_other = slot
+            first, is_own, is_other = slot
+            inputs = jnp.where(
+                is_own, *(jax.lax.dynamic_slice_in_dim(x, first, count, 1) for x in (for_own, for_other))
+            )
             active = states[0] * is_own, states[1] * is_other
             recurrent = product(jnp.concatenate(active, axis=-1), kernel, product_type())
             gates = jnp.tanh(0.5 * (inputs[..., : 2 * width] + recurrent[..., : 2 * width]))
@@ -49,7 +57,9 @@ class SpeakerMemory(nn.Module):
 
         sides = jnp.stack([present & own, present & ~own])
         start = jnp.zeros((levels, count, width))
-        memories: jax.Array = jax.lax.scan(read, (start, start), (windows, *sides[..., None]))[1]
+        memories: jax.Array = jax.lax.scan(
+            read, (start, start), (jnp.arange(self.window), *sides[..., None])
+        )[1]
         for hop in range(self.hops):
             scores = (memories[:, hop] * query).sum(axis=-1)
             weights = masked_softmax(scores.T, sides.swapaxes(1, 2)).sum(axis=0).T

@@ -160,6 +160,10 @@ class Model(ABC):
         """How many earlier units a stream must feed it again, if its layers keep no memory of them."""
         return 0
 
+    def horizon(self, document: Document) -> tuple[int, int] | None:
+        """How many units back and ahead can affect an answer, if there is a limit."""
+        return None
+
     @functools.cached_property
     def packing(self) -> Packing:
         return {

@@ -44,6 +44,10 @@ class Cmn(ConversationModel):
         "epochs": 8,
     }
 
+    @property
+    def lookback(self) -> int:
+        return self.config.memory
+
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:
         config, classes = self.config, len(self.labels.emotions)

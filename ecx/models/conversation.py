@@ -21,7 +21,7 @@ from ecx.inputs.base import Input
 from ecx.inputs.concepts import Concepts
 from ecx.inputs.text import FrozenText, TunedText
 from ecx.labels import answered, with_units
-from ecx.layers.knowledge import KnowledgeLayer
+from ecx.layers.knowledge import CONTEXT_TURNS, KnowledgeLayer
 from ecx.layers.turns import TurnFeatures
 from ecx.models.base import Batch, LabelSet, Model, Outputs, Stage, Term, cross_entropy
 
@@ -89,6 +89,18 @@ class ConversationModel(Model):
 
     def reads_as_prose(self, document: Document) -> bool:
         return False
+
+    @property
+    def lookback(self) -> int | None:
+        """How many earlier turns its layers can see in all, if there is a limit."""
+        return None
+
+    def horizon(self, document: Document) -> tuple[int, int] | None:
+        if self.lookback is None:
+            return None
+        back = self.lookback + max(one.context for one in self.inputs.values())
+        back += CONTEXT_TURNS if self.config.knowledge else 0
+        return back, back if self.reads_as_prose(document) else 0
 
     def targets(self, document: Document) -> Example:
         # A hash needs no table of speakers, so any number of them streams in constant memory.

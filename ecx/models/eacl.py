@@ -81,6 +81,10 @@ class Eacl(ConversationModel):
         CONVERSATION_DEFAULTS | ANCHOR_DEFAULTS | {"width": 256, "prompt": "both", "context": 1}
     )
 
+    @property
+    def lookback(self) -> int:
+        return 0
+
     def body(self) -> nn.Module | None:
         return None
 

@@ -150,6 +150,10 @@ class Hief(ConversationModel):
             weights, {f"backbone{view}": read_resnet18(checkpoint) for view in range(len(config.views))}
         )
 
+    @property
+    def lookback(self) -> int:
+        return _EARLIER_CLIPS
+
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:
         config = self.config

@@ -11,5 +11,9 @@ from ecx.models.txl import TurnsInContext, Txl
 class Hybrid(Eacl):
     defaults: ClassVar = Txl.defaults | ANCHOR_DEFAULTS
 
+    @property
+    def lookback(self) -> int:
+        return self.config.layers * self.config.memory
+
     def body(self) -> nn.Module:
         return TurnsInContext.of(self.config)

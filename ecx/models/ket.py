@@ -20,7 +20,7 @@ from ecx.layers.transformer import attend
 from ecx.models.base import Batch, Outputs, Stage
 from ecx.models.conversation import INPUT_DEFAULTS, KNOWLEDGE_DEFAULTS, OPTIMISER_DEFAULTS, ConversationModel
 
-_BLOCK = 32
+_BLOCK = 64
 _WORDS_AROUND = 32
 _WORDS_BACK = 160
 """A word attends this far within its turn, and this far back into earlier turns."""
@@ -51,13 +51,14 @@ class WordAttention(nn.Module):
             offset >= -before
         )
         visible &= (offset <= after) & (turns_back >= nearest) & (turns_back <= farthest)
-        queries = in_blocks(Dense(width, name="query")(norm(words)), _BLOCK)
-        keys, values = jnp.split(
-            Dense(2 * width, use_bias=False, name="key_value")(norm(sources)), 2, axis=-1
+        queries = jnp.split(Dense(width, name="query")(norm(words)), self.heads, axis=-1)
+        parts = jnp.split(
+            Dense(2 * width, use_bias=False, name="key_value")(norm(sources)), 2 * self.heads, axis=-1
         )
-        mixed = attend(queries, band(keys), band(values), self.heads, visible) * visible.any(
-            axis=-1, keepdims=True
-        )
+        # Head by head, the overlapping bands need no transposing, and the heads run side by side.
+        heads = zip(queries, parts[: self.heads], parts[self.heads :], strict=True)
+        each = [attend(in_blocks(q, _BLOCK), band(k), band(v), 1, visible) for q, k, v in heads]
+        mixed = jnp.concatenate(each, axis=-1) * visible.any(axis=-1, keepdims=True)
         change = Dense(width, name="out")(mixed.reshape(-1, width)[:count])
         return words + Dropout(self.dropout)(change, batch["word_identity"])
 
@@ -118,6 +119,10 @@ class Ket(ConversationModel):
     def reach(self) -> int:
         """The graph attention, the context encoder and the cross attention each look back."""
         return 3 * self.config.context
+
+    @property
+    def lookback(self) -> int:
+        return self.reach
 
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:

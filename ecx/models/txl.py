@@ -57,6 +57,10 @@ class TxlNetwork(nn.Module):
 class Txl(ConversationModel):
     defaults: ClassVar = CONVERSATION_DEFAULTS | TXL_DEFAULTS
 
+    @property
+    def lookback(self) -> int:
+        return self.config.layers * self.config.memory
+
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:
         body = TurnsInContext.of(self.config)

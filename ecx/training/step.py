@@ -64,9 +64,9 @@ def optimizer(stage: Stage) -> optax.GradientTransformation:
         )
 
     rates = {"encoder": config.encoder_learning_rate or 0.0, "rest": config.learning_rate}
-    clip = optax.clip_by_global_norm(stage.clip) if stage.clip else optax.identity()
+    # The step clips. The empty link keeps the state under the names that checkpoints give it.
     return optax.chain(
-        clip, optax.multi_transform({name: adam(rate) for name, rate in rates.items()}, groups)
+        optax.identity(), optax.multi_transform({name: adam(rate) for name, rate in rates.items()}, groups)
     )
 
 
@@ -147,10 +147,12 @@ def train_step(
         state.params, constants, batch, key
     )
     with jax.named_scope("optimizer"):
-        healthy = state.healthy & jnp.isfinite(optax.tree.norm((grads, losses)))
+        norm = optax.tree.norm(grads)
+        healthy = state.healthy & jnp.isfinite(norm + optax.tree.norm(losses))
+        clipped = stage.clip / jnp.maximum(norm, stage.clip) if stage.clip else 1
         # An unhealthy step is taken with no gradient and no rate. Choosing between the old state and
         # the new one afterwards would make XLA copy both.
-        grads = jax.tree.map(lambda grad: jnp.where(healthy, grad, 0), grads)
+        grads = jax.tree.map(lambda grad: jnp.where(healthy, clipped * grad, 0), grads)
         updates, optimizer_state = optimizer(stage).update(grads, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, rate * healthy, updates)
         average = state.average

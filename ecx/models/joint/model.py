@@ -18,7 +18,7 @@ from ecx.encoders.hub import Params
 from ecx.evaluation import score
 from ecx.labels import cause_flags, reply_emotions
 from ecx.layers.anchors import angle_loss
-from ecx.layers.forecast import Forecaster
+from ecx.layers.forecast import TURNS_BACK, Forecaster
 from ecx.layers.pairs import OUT_OF_REACH, PairScorer
 from ecx.models.base import Batch, LabelSet, Model, Outputs, Stage, Term, cross_entropy, penalty
 from ecx.models.conversation import INPUT_DEFAULTS, OPTIMISER_DEFAULTS, ConversationModel
@@ -57,6 +57,13 @@ class Joint(ConversationModel):
     def reads_as_prose(self, document: Document) -> bool:
         """A model that has only seen one kind of document reads every document as that kind."""
         return bool(self.labels.prose) and not (self.labels.conversations and document.is_conversation)
+
+    @property
+    def lookback(self) -> int:
+        return self.config.layers * self.config.memory + max(self.config.window, TURNS_BACK)
+
+    def horizon(self, document: Document) -> tuple[int, int] | None:
+        return None if self.config.always_pair else super().horizon(document)
 
     def targets(self, document: Document) -> Example:
         units, window = document.units, self.config.window
