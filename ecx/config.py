@@ -104,6 +104,7 @@ class Config:
         "SLSN's pairs: E-net's, C-net's, their intersection or union.", choices=tuple("ECIU")
     )
     window: int = model_setting("The largest distance from an emotion to its cause.", least=0)
+    join: int = model_setting("Also trains on runs of up to this many prose documents, as one.", least=0)
     always_pair: bool = model_setting("Gives every prose document a pair. Only for data where each has one.")
     alpha: float = model_setting("The weight of SLSN's E-net against its C-net.", least=0, most=1)
     beta: float = model_setting(

@@ -18,6 +18,8 @@ from ecx.inputs.prose import ProseReader
 from ecx.layers.pairs import OUT_OF_REACH
 from ecx.models.base import LabelSet
 from ecx.models.joint.answers import UNCALIBRATED, Answerer
+from ecx.models.joint.joining import joined_runs
+from ecx.predictor import as_documents
 from tests.tiny import flat_scores, sample_records, write_records
 
 pytestmark = pytest.mark.xdist_group("joint")
@@ -38,7 +40,7 @@ def without(records, key):
 
 @pytest.fixture(scope="module")
 def config(tiny_config):
-    return tiny_config("joint")
+    return tiny_config("joint", join=3)
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +141,16 @@ def test_every_token_of_prose_is_read_once_in_passages_that_fit(seed, tiny_encod
         ):
             found[unit] += end - start
     assert found.tolist() == (lengths + 1).tolist()
+
+
+def test_joined_documents_keep_each_cause_on_its_own_text():
+    def pairs_of(documents):
+        return sorted((d.units[e].text, d.units[c].text) for d in documents for e, c in d.pairs)
+
+    stories = list(as_documents(STORIES[:9]))
+    joined = list(joined_runs(stories, 4))
+    assert (len(joined), pairs_of(joined)) == (3, pairs_of(stories))
+    assert list(joined_runs(stories, 0)) == []
 
 
 def answers_from(has_cause, always_pair=False):

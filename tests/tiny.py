@@ -28,7 +28,7 @@ VARIANTS = {
     "ket": _TEXT | _GRAPH | {"heads": 2, "context": 2},
     "hybrid": _XL | {"second_epochs": 1, "tune_layers": 1, "adapter_rank": 2, "prompt": "both"},
     "hief": _TEXT | {"heads": 2, "tune_layers": -1},
-    "joint": _XL | {"window": 3},
+    "joint": _XL | {"window": 3, "join": 0},
 }
 
 

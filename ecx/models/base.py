@@ -143,6 +143,10 @@ class Model(ABC):
         for one in () if self.fitted else self.inputs.values():
             one.fit(documents)
 
+    def made_from(self, documents: Iterable[Document]) -> Iterable[Document]:
+        """More documents for a model of one stage to train on, made from the training split."""
+        return ()
+
     def start_from(self, source: "Model", params: Sequence[Params]) -> None:
         """A model that has the setting `pretrained` takes its inputs and first weights from that one."""
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -101,12 +102,13 @@ class Data:
         return model
 
 
-def encode(model: Model, documents: Spool[Document]) -> Examples:
+def encode(model: Model, documents: Spool[Document], training: bool = False) -> Examples:
+    more = model.made_from(documents) if training else ()
     with progress_bar("encoding", len(documents)) as show:
 
         def counted() -> Iterator:
-            for done, example in enumerate(model.examples(documents, cached=True), 1):
-                show(done)
+            for done, example in enumerate(model.examples(itertools.chain(documents, more), cached=True), 1):
+                show(min(done, len(documents)))
                 yield example
 
         return Examples(counted(), model.packing)
@@ -121,9 +123,11 @@ def prepare(config: Config) -> dict[str, int]:
         log.info("preparing for %s; --model chooses another", config.model)
     model = data.checked_model(resolved(config))
     model.fit(data.train)
-    train, dev, test = (encode(model, split) for split in (data.train, data.dev, data.test))
+    train, dev, test = (
+        encode(model, split, split is data.train) for split in (data.train, data.dev, data.test)
+    )
     if config.input == "tfdata":
         from data_pipelines.shards import write_shards
 
         log.info("shards are in %s", write_shards(train).folder)
-    return {"train": len(train), "dev": len(dev), "test": len(test)}
+    return {"train": len(data.train), "dev": len(dev), "test": len(test)}

@@ -87,7 +87,7 @@ class _Run:
         model, data, config = self.model, self.data, self.model.config
         model.fit(data.train)
         held_out = data.test if config.select == "test" else data.dev
-        examples = encode(model, data.train)
+        examples = encode(model, data.train, training=True)
         validation = _Validation(held_out, Spool(map(unlabelled, held_out)), encode(model, held_out))
         for stage in model.stages:
             if stage.derive:

@@ -23,6 +23,7 @@ from ecx.layers.pairs import OUT_OF_REACH, PairScorer
 from ecx.models.base import Batch, LabelSet, Model, Outputs, Stage, Term, cross_entropy, penalty
 from ecx.models.conversation import INPUT_DEFAULTS, OPTIMISER_DEFAULTS, ConversationModel
 from ecx.models.joint.answers import UNCALIBRATED, Answerer
+from ecx.models.joint.joining import joined_runs
 from ecx.models.joint.network import JointNetwork
 from ecx.models.txl import TurnsInContext
 
@@ -44,7 +45,12 @@ class Joint(ConversationModel):
         | {"prompt": "quoted", "width": 192, "layers": 2, "heads": 4, "memory": 32, "window": 8}
         | {"epochs": 8, "input_dropout": 0.6, "average": 0.98, "temperature": 0.15, "angle_weight": 0.01}
         | {"emotion_weight": 1.0, "forecast_weight": 0.5, "forecast_balance": 0.0, "always_pair": False}
-        | {"select_by": ("pair_f1", "weighted_f1", "uar"), "pretrained": None, "token_pooling": True}
+        | {
+            "select_by": ("pair_f1", "weighted_f1", "uar"),
+            "pretrained": None,
+            "token_pooling": True,
+            "join": 8,
+        }
     )
 
     def __init__(self, config: Config, labels: LabelSet):
@@ -64,6 +70,9 @@ class Joint(ConversationModel):
 
     def horizon(self, document: Document) -> tuple[int, int] | None:
         return None if self.config.always_pair else super().horizon(document)
+
+    def made_from(self, documents: Iterable[Document]) -> Iterable[Document]:
+        return joined_runs(filter(self.reads_as_prose, documents), self.config.join)
 
     def targets(self, document: Document) -> Example:
         units, window = document.units, self.config.window
