@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_pipelines.corpora.formats.dailydialog import parse_dailydialog
-from data_pipelines.corpora.formats.emorynlp import parse_emorynlp
-from data_pipelines.corpora.formats.iemocap import parse_iemocap_json, parse_iemocap_transcript
-from data_pipelines.corpora.formats.meld import parse_meld
-from data_pipelines.corpora.formats.numbered import parse_clauses, parse_ecf
-from data_pipelines.corpora.formats.reccon import parse_reccon
-from data_pipelines.corpora.formats.semeval import parse_semeval
 from data_pipelines.errors import UserError
+from data_pipelines.formats.dailydialog import parse_dailydialog
+from data_pipelines.formats.emorynlp import parse_emorynlp
+from data_pipelines.formats.iemocap import parse_iemocap_json, parse_iemocap_transcript
+from data_pipelines.formats.meld import parse_meld
+from data_pipelines.formats.numbered import parse_clauses, parse_ecf
+from data_pipelines.formats.reccon import parse_reccon
+from data_pipelines.formats.semeval import parse_semeval
 from data_pipelines.records import Unit, from_record, to_record
 
 CLAUSES = """\

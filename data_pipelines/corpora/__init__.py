@@ -1,6 +1,6 @@
 """Public corpora by name, and users' own files, as training, validation and test splits.
 
-The readers import `formats` from this package, so modules here import the readers inside functions.
+Modules here import the readers inside functions, so that naming the corpora stays quick.
 """
 
 from __future__ import annotations

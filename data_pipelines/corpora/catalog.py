@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from data_pipelines.corpora import releases
 from data_pipelines.corpora.files import LineParser, from_json, published_split
-from data_pipelines.corpora.formats.emorynlp import parse_emorynlp
-from data_pipelines.corpora.formats.numbered import parse_clauses, parse_ecf
-from data_pipelines.corpora.formats.reccon import parse_reccon
-from data_pipelines.corpora.formats.semeval import parse_semeval
 from data_pipelines.corpora.hief import hief
+from data_pipelines.formats.emorynlp import parse_emorynlp
+from data_pipelines.formats.numbered import parse_clauses, parse_ecf
+from data_pipelines.formats.reccon import parse_reccon
+from data_pipelines.formats.semeval import parse_semeval
 from data_pipelines.records import NEUTRAL
 from data_pipelines.splits import FOLDS, Splits, carve_dev
 

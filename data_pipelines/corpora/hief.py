@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from data_pipelines.corpora.files import lines_of
-from data_pipelines.corpora.formats.fields import label
 from data_pipelines.errors import UserError
 from data_pipelines.folders import data_folder
+from data_pipelines.formats.fields import label
 from data_pipelines.records import Document, Unit
 from data_pipelines.splits import Split, Splits
 

@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from data_pipelines.corpora.files import from_json, lines_of, published_split, read_file
-from data_pipelines.corpora.formats.dailydialog import parse_dailydialog
-from data_pipelines.corpora.formats.iemocap import (
+from data_pipelines.errors import UserError
+from data_pipelines.folders import data_folder
+from data_pipelines.formats.dailydialog import parse_dailydialog
+from data_pipelines.formats.iemocap import (
     parse_iemocap_json,
     parse_iemocap_labels,
     parse_iemocap_transcript,
 )
-from data_pipelines.corpora.formats.meld import parse_meld
-from data_pipelines.errors import UserError
-from data_pipelines.folders import data_folder
+from data_pipelines.formats.meld import parse_meld
 from data_pipelines.records import Document
 from data_pipelines.splits import Split, Splits
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from data_pipelines.corpora.formats import dailydialog, emorynlp, iemocap, meld, numbered, reccon, semeval
+from data_pipelines.formats import dailydialog, emorynlp, iemocap, meld, numbered, reccon, semeval
 from data_pipelines.readers.source import Source
 from data_pipelines.readers.text import open_text
 from data_pipelines.records import Document, from_record, to_record

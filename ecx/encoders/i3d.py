@@ -26,8 +26,6 @@ _STAGES: tuple[tuple[tuple[int, ...], tuple[int, ...], tuple[_Channels, ...]], .
 )
 """The window and strides of a max-pool, and the Inception blocks after it."""
 
-I3D_WIDTH = 1024
-
 
 def _unit(inputs: jax.Array, features: int, side: int, stride: int = 1) -> jax.Array:
     return nn.relu(NormedConvolution(features, (side,) * 3, stride)(inputs))

@@ -36,17 +36,15 @@ class SpeakerMemory(nn.Module):
         present = sequences_with_past(self, sequence, self.window)[slots] == sequence
         own = with_past(self, "speaker", speaker, self.window)[slots] == speaker
 
-        by_side = projected.reshape(-1, 2, levels, 3 * width).transpose(1, 2, 0, 3)
-        for_own, for_other = jnp.unstack(by_side)
+        by_side = jnp.unstack(projected.reshape(-1, 2, levels, 3 * width).transpose(1, 2, 0, 3))
 
         # Working the gates out again costs no more than the memory traffic of keeping them.
         @functools.partial(jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable)
         def read(states: tuple[jax.Array, jax.Array], slot: tuple[jax.Array, ...]) -> tuple:
             """A slot belongs to one side, so one GRU step for each level serves both."""
             first, is_own, is_other = slot
-            inputs = jnp.where(
-                is_own, *(jax.lax.dynamic_slice_in_dim(x, first, count, 1) for x in (for_own, for_other))
-            )
+            as_own, as_other = (jax.lax.dynamic_slice_in_dim(side, first, count, 1) for side in by_side)
+            inputs = jnp.where(is_own, as_own, as_other)
             active = states[0] * is_own, states[1] * is_other
             recurrent = product(jnp.concatenate(active, axis=-1), kernel, product_type())
             gates = jnp.tanh(0.5 * (inputs[..., : 2 * width] + recurrent[..., : 2 * width]))

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from ecx.encoders.bert import Bert
 from ecx.layers.dense import Dense, products_in
 from ecx.layers.dropout import Dropout
 from ecx.layers.knowledge import KnowledgeLayer
@@ -16,7 +15,7 @@ from ecx.layers.pooling import masked_mean, max_pool, mean_pool
 class TurnFeatures(nn.Module):
     """Each of these inputs that the batch has, as [turns, its own width], with which turns have it."""
 
-    encoder: Bert | None = None
+    encoder: nn.Module | None = None
     """The tuned layers of the text encoder."""
     encoder_type: str = "float32"
     knowledge: KnowledgeLayer | None = None

@@ -24,6 +24,8 @@ Batch = Mapping[str, jax.Array]
 Outputs = dict[str, jax.Array]
 """Named like a batch's arrays, by the axis that each runs along."""
 Decoder = Callable[[Document, Example], Document]
+Judge = Callable[[Iterable[Document]], dict[str, Any]]
+"""Scores answers to the validation split."""
 
 DEVICES = "devices"
 """The name of the axis over which a step is spread."""
@@ -151,7 +153,9 @@ class Model(ABC):
         """A model that has the setting `pretrained` takes its inputs and first weights from that one."""
         raise NotImplementedError
 
-    def calibrate(self, gold: Iterable[Document], outputs: Iterable[Example]) -> dict[str, float]:
+    def calibrate(
+        self, gold: Iterable[Document], outputs: Iterable[Example], judge: Judge
+    ) -> dict[str, float]:
         """Sets `calibration` from the last stage's validation outputs. Returns the scores that change."""
         return {}
 

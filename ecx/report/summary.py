@@ -38,7 +38,7 @@ def _comparisons(metrics: dict[str, Any], name: str) -> Iterator[tuple[str, floa
         if (part := f"{name.removesuffix('_f1')}_{measure}") in test:
             yield measure, test[part]
     if (baseline := f"position_only_{name}") in test:
-        yield "position-only baseline", test[baseline]
+        yield "position only", test[baseline]
     for baseline, scores in test.get("forecast_baselines", {}).items():
         if name in scores:
             yield f"{baseline} baseline", scores[name]

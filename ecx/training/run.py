@@ -95,7 +95,9 @@ class _Run:
             yield from self._fit_stage(examples, validation)
         selection = self.history.scores(self.epochs[-1], config.select)
         outputs = self.runners[-1].outputs(self.devices.put(self.params[-1]), validation.examples)
-        selection |= model.calibrate(validation.gold, outputs)
+        selection |= model.calibrate(
+            validation.gold, outputs, functools.partial(score, model, validation.gold)
+        )
         trained = Trained(model, self.params, [runner.layout for runner in self.runners])
         answers: Spool[Document] = Spool()
         sample = EmbeddingSample(data.test, commonest(model.labels.emotions))

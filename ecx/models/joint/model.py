@@ -15,12 +15,11 @@ from data_pipelines.records import Document
 from data_pipelines.spool import Spool
 from ecx.config import Config
 from ecx.encoders.hub import Params
-from ecx.evaluation import score
 from ecx.labels import cause_flags, reply_emotions
 from ecx.layers.anchors import angle_loss
 from ecx.layers.forecast import TURNS_BACK, Forecaster
 from ecx.layers.pairs import OUT_OF_REACH, PairScorer
-from ecx.models.base import Batch, LabelSet, Model, Outputs, Stage, Term, cross_entropy, penalty
+from ecx.models.base import Batch, Judge, LabelSet, Model, Outputs, Stage, Term, cross_entropy, penalty
 from ecx.models.conversation import INPUT_DEFAULTS, OPTIMISER_DEFAULTS, ConversationModel
 from ecx.models.joint.answers import UNCALIBRATED, Answerer
 from ecx.models.joint.joining import joined_runs
@@ -114,14 +113,16 @@ class Joint(ConversationModel):
         answerer = Answerer(self.config, self.labels, self.calibration)
         return answerer.decode(document, outputs, self.reads_as_prose(document))
 
-    def calibrate(self, gold: Iterable[Document], outputs: Iterable[Example]) -> dict[str, float]:
+    def calibrate(
+        self, gold: Iterable[Document], outputs: Iterable[Example], judge: Judge
+    ) -> dict[str, float]:
         outputs = Spool(outputs)
         answerer = Answerer(self.config, self.labels, UNCALIBRATED)
         self.calibration = answerer.fitted(zip(map(self.targets, gold), outputs, strict=True))
         trials = {}
         for threshold in _THRESHOLDS if self.labels.pairs else _THRESHOLDS[:1]:
             self.calibration["pair_threshold"] = threshold
-            scores = score(self, gold, map(self.decode, gold, outputs))
+            scores = judge(map(self.decode, gold, outputs))
             trials[threshold] = {name: value for name, value in scores.items() if isinstance(value, float)}
 
         def merit(threshold: float) -> float:

@@ -28,7 +28,7 @@ class JointNetwork(nn.Module):
     def __call__(self, batch: Batch) -> Outputs:
         sequence, speaker, identity = (batch[f"unit_{key}"] for key in ("sequence", "speaker", "identity"))
         states = Dropout(self.dropout)(self.body(joined(self.turns(batch)), batch), identity)
-        outputs = {}
+        outputs: Outputs = {}
         if self.classes:
             width = states.shape[-1] // 2
             embeddings = unit_length(Dense(width, name="embedding")(states))
