@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 from benchmarks.extraction_peer import TorchAudio, TorchImages
-from data_pipelines.errors import UserError
 from data_pipelines.media.mel import log_mel
 from data_pipelines.records import Unit
-from ecx.encoders.hub import Pretrained
 from ecx.encoders.i3d import I3D
 from ecx.encoders.images import ImageEncoder
 from ecx.encoders.media import AudioFeatures, PairedTextFeatures, is_paired_encoder
 from ecx.encoders.resnet import ResNet18
 from ecx.layers.augment import Augment
+from tests.hub import require_hub
 from tests.media_files import tone, write_audio
 from tests.media_models import WORDS, tiny_paired, tiny_vit, tiny_whisper, torch, transformers
 
@@ -108,10 +107,7 @@ def test_whisper_on_the_real_length_matches_pytorch_without_padding(tmp_path, ch
     if checkpoint == "random":
         tiny_whisper(checkpoint := str(tmp_path))
         lengths = [0.01, 0.73, 4.9]
-    try:
-        Pretrained(checkpoint).file("model.safetensors")
-    except UserError:
-        pytest.skip("the hub cannot be reached")
+    require_hub(checkpoint)
     units = [Unit(audio=write_audio(tmp_path / f"{seconds}.wav", noise(seconds))) for seconds in lengths]
     found = [arrays["features"] for arrays in AudioFeatures(checkpoint, "float32").extract(units)]
     np.testing.assert_allclose(found, TorchAudio(checkpoint, batch=1).extract(units), rtol=3e-3, atol=3e-3)

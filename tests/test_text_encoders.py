@@ -8,6 +8,7 @@ from data_pipelines.records import Document, Unit
 from ecx.encoders.text import Passage, TextEncoder
 from ecx.inputs.prompts import Prompter
 from ecx.inputs.vectors import Distiller, read_vectors
+from tests.hub import require_hub
 
 
 def passages_of(prompter, units, first=0):
@@ -42,10 +43,8 @@ def test_packed_states_equal_those_of_transformers(family, head, tmp_path):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-3), ("bfloat16", 5e-2)])
 def test_minilm_from_the_hub_equals_transformers(precision, tolerance):
     transformers, name = pytest.importorskip("transformers"), "sentence-transformers/all-MiniLM-L6-v2"
-    try:
-        encoder = TextEncoder(name, precision)
-    except UserError:
-        pytest.skip("the hub cannot be reached")
+    require_hub(name)
+    encoder = TextEncoder(name, precision)
     texts = ["They cancelled the trip.", "Again? Unbelievable. Café 你好"]
     passages = passages_of(Prompter(encoder, "text", 0), map(Unit, texts))
     assert [one.ids.tolist() for one in passages] == transformers.AutoTokenizer.from_pretrained(name)(
