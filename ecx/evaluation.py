@@ -27,12 +27,16 @@ def count_labels(documents: Iterable[Document]) -> LabelSet:
     emotions: Counter[str] = Counter()
     replies: Counter[str] = Counter()
     offsets: Counter[int] = Counter()
+    with_cause: dict[str, bool] = {}
     caused = conversations = prose = 0
     for document in documents:
         emotions.update(unit.emotion for unit in document.units if unit.emotion is not None)
         replies.update(reply for reply in reply_emotions(document) if reply is not None)
         offsets.update(cause - emotion for emotion, cause in sorted(document.pairs))
         caused += sum(bool(unit.causes) for unit in document.units)
+        for unit in document.units:
+            if unit.emotion is not None and unit.causes is not None:
+                with_cause[unit.emotion] = with_cause.get(unit.emotion, False) or bool(unit.causes)
         conversations += document.is_conversation
         prose += not document.is_conversation
     ranked = enumerate(offsets.most_common())
@@ -43,6 +47,7 @@ def count_labels(documents: Iterable[Document]) -> LabelSet:
         conversations,
         prose,
         [offset for rank, (offset, count) in ranked if rank == 0 or count >= _USUAL_SHARE * caused],
+        sorted(label for label, ever in with_cause.items() if not ever) if any(with_cause.values()) else [],
     )
 
 

@@ -14,6 +14,7 @@ from data_pipelines.records import Document, Unit
 from ecx.calibration import fit_line, fit_sharpness, sigmoid, softmax
 from ecx.devices import Devices
 from ecx.encoders.text import TextEncoder
+from ecx.evaluation import count_labels
 from ecx.inputs.prose import ProseReader
 from ecx.layers.pairs import OUT_OF_REACH
 from ecx.models.base import LabelSet
@@ -153,14 +154,16 @@ def test_joined_documents_keep_each_cause_on_its_own_text():
     assert list(joined_runs(stories, 0)) == []
 
 
-def answers_from(has_cause, always_pair=False):
+def answers_from(has_cause, always_pair=False, neutral="neutral"):
     config = ecx.Config(window=1, always_pair=always_pair, balance=0, forecast_balance=0)
     outputs = {
         "unit_emotion_logits": np.float32([[0, 1, 2]] * 2),
         "unit_has_cause_logits": np.float32(has_cause),
         "unit_pair_logits": np.float32([[OUT_OF_REACH, 0, 0], [3, -3, OUT_OF_REACH]]),
     }
-    answerer = Answerer(config, LabelSet({"anger": 1, "joy": 1, "neutral": 9}, {}, 1), UNCALIBRATED)
+    answerer = Answerer(
+        config, LabelSet({"anger": 1, "joy": 1, neutral: 9}, {}, 1, never_caused=["okay"]), UNCALIBRATED
+    )
     units = answerer.decode(Document("d", (Unit("a"), Unit("b"))), outputs, is_prose=True).units
     return [(unit.emotion, unit.causes) for unit in units]
 
@@ -169,6 +172,16 @@ def test_what_has_a_cause_is_not_neutral_and_no_pair_is_forced_unless_asked():
     assert answers_from([-5, 2]) == [("neutral", ()), ("joy", (0,))]
     assert answers_from([-9, -5]) == [("neutral", ()), ("neutral", ())]
     assert answers_from([-9, -5], always_pair=True) == [("neutral", ()), ("joy", (0,))]
+
+
+def test_a_label_that_never_has_a_cause_is_the_users_word_for_neutral():
+    units = (
+        Unit("a", emotion="calm", causes=()),
+        Unit("b", emotion="upset", causes=()),
+        Unit("c", emotion="upset", causes=(0,)),
+    )
+    assert count_labels([Document("d", units)]).never_caused == ["calm"]
+    assert answers_from([-5, 2], neutral="okay") == [("okay", ()), ("joy", (0,))]
 
 
 def test_calibration_recovers_the_distortion_of_made_up_logits():

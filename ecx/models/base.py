@@ -107,6 +107,8 @@ class LabelSet:
     """How many documents have no speaker."""
     usual_offsets: Sequence[int] = ()
     """Where causes most often lie, counted from their emotions."""
+    never_caused: Sequence[str] = ()
+    """Labels whose units are marked as having no cause, every time: a user's own words for neutral."""
 
     @property
     def names(self) -> list[str]:

@@ -50,7 +50,9 @@ class Answerer:
             has_cause = np.array([bool(own) for own in causes])
         if names:
             # What has a cause is an emotion, so it cannot be answered as neutral.
-            barred = np.outer(has_cause, [is_neutral(name) for name in names])
+            barred = np.outer(
+                has_cause, [is_neutral(name) or name in self.labels.never_caused for name in names]
+            )
             add_labels("emotion", self.labels.emotions, self.config.balance, barred)
         if "unit_forecast_logits" in outputs and not is_prose:
             add_labels("forecast", self.labels.replies, self.config.forecast_balance)
