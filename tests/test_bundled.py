@@ -39,9 +39,10 @@ def test_each_is_small_pinned_described_and_made_by_its_recipe(name):
     values = flags_of("train")
     values(["ecx", f"--flagfile={ROOT}/launch/bundled/{name}.flags"])
     recipe = config_from(values).with_defaults(model_class("joint").defaults)
-    assert recipe.differences(config).keys() == {"encoder", "fold"} - (
-        {"fold"} if config.fold is None else set()
-    )
+    assert recipe.differences(config.with_defaults(model_class("joint").defaults)).keys() == {
+        "encoder",
+        "fold",
+    } - ({"fold"} if config.fold is None else set())
 
 
 @pytest.mark.parametrize(
