@@ -1,4 +1,4 @@
-"""That cost does not grow: a stream with its length, and training's memory with the corpus's size.
+"""That cost does not grow: a stream with its length, and training's memory and compilations with the corpus.
 
 python -m benchmarks.growth stream WORKDIR
 python -m benchmarks.growth corpus 1 10 100
@@ -56,13 +56,17 @@ def corpus(times: int) -> dict[str, Any]:
         ]
         command = [sys.executable, "-m", "ecx", "train", *flags, "--width=8"]
         began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"ECX_CACHE": folder})
-        _, status, usage = os.wait4(process.pid, 0)
+        environment, log = os.environ | {"ECX_CACHE": folder, "JAX_LOG_COMPILES": "1"}, Path(folder, "log")
+        with log.open("w") as file:
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=file, env=environment)
+            _, status, usage = os.wait4(process.pid, 0)
+        compilations = log.read_text().count("Finished XLA compilation")
         if status:
             raise RuntimeError(f"{command} failed")
         epoch = json.loads(Path(folder, "run", "history.jsonl").read_text().partition("\n")[0])
     return {
         "training_documents": epoch["documents"],
+        "compilations": compilations,
         "seconds": round(time.perf_counter() - began),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime),
         "peak_mb": round(usage.ru_maxrss / 1024),

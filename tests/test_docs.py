@@ -105,6 +105,6 @@ def test_links_and_flags_lead_somewhere(page):
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
     sources = [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("launch/*.sh"), *ROOT.glob("ecx/cli/*.py")]
-    known = {*vars(ecx.Config()), *vars(ecx.ReadOptions()), "flagfile"}
+    known = {*vars(ecx.Config()), *vars(ecx.ReadOptions()), "flagfile", "logdir"}
     known |= set(re.findall(r'(?:--|")(\w+)', "".join(source.read_text() for source in sources)))
     assert {flag.removeprefix("no") for flag in re.findall(r"(?<![\w-])--([a-z_]+)", text)} <= known

@@ -166,6 +166,10 @@ class Model(ABC):
         return None
 
     @property
+    def sees_later_units(self) -> bool:
+        return not self.causal
+
+    @property
     def reach(self) -> int:
         """How many earlier units a stream must feed it again, if its layers keep no memory of them."""
         return 0

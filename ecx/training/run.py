@@ -114,7 +114,7 @@ class _Run:
         metrics |= {
             "selected_on": config.select,
             "oracle": bool(config.oracle),
-            "sees_later_units": not model.causal,
+            "sees_later_units": model.sees_later_units,
         }
         metrics |= {"selected_epochs": self.epochs, "training_seconds": self.history.seconds()}
         metrics |= {"selection_scores": selection, "test": test}

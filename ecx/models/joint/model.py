@@ -41,15 +41,11 @@ class Joint(ConversationModel):
     defaults: ClassVar = (
         OPTIMISER_DEFAULTS
         | INPUT_DEFAULTS
-        | {"prompt": "quoted", "width": 192, "layers": 2, "heads": 4, "memory": 32, "window": 8}
-        | {"epochs": 8, "input_dropout": 0.6, "average": 0.98, "temperature": 0.15, "angle_weight": 0.01}
-        | {"emotion_weight": 1.0, "forecast_weight": 0.5, "forecast_balance": 0.0, "always_pair": False}
-        | {
-            "select_by": ("pair_f1", "weighted_f1", "uar"),
-            "pretrained": None,
-            "token_pooling": True,
-            "join": 8,
-        }
+        | {"prompt": "quoted", "token_pooling": True, "input_dropout": 0.6}
+        | {"width": 192, "layers": 2, "heads": 4, "memory": 32, "window": 8, "temperature": 0.15}
+        | {"epochs": 8, "average": 0.98, "join": 8, "pretrained": None}
+        | {"emotion_weight": 1.0, "forecast_weight": 0.5, "angle_weight": 0.01}
+        | {"select_by": ("pair_f1", "weighted_f1", "uar"), "forecast_balance": 0.0, "always_pair": False}
     )
 
     def __init__(self, config: Config, labels: LabelSet):
@@ -62,6 +58,10 @@ class Joint(ConversationModel):
     def reads_as_prose(self, document: Document) -> bool:
         """A model that has only seen one kind of document reads every document as that kind."""
         return bool(self.labels.prose) and not (self.labels.conversations and document.is_conversation)
+
+    @property
+    def sees_later_units(self) -> bool:
+        return bool(self.labels.prose)
 
     @property
     def lookback(self) -> int:
