@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+pytest.importorskip("torch")
+
 from benchmarks.extraction_peer import TorchAudio, TorchImages
 from data_pipelines.media.mel import log_mel
 from data_pipelines.records import Unit
