@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import textwrap
+import traceback
 from collections.abc import Callable, Sequence
 
 from absl import flags
@@ -86,7 +87,11 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> None:
     # Orbax and TFDS narrate their work through absl's logger, and log the errors that they raise.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    status = main(sys.argv[1:])
+    try:
+        status = main(sys.argv[1:])
+    except Exception:
+        traceback.print_exc()
+        status = 1
     if status:
         # Exit handlers would wait for the other processes of a cluster, which may never come.
         sys.stderr.flush()
