@@ -31,6 +31,11 @@ def cause_flags(document: Document) -> list[int]:
     ]
 
 
+def judged_pairs(gold: Document, predicted: Document) -> set[tuple[int, int]]:
+    """The predicted pairs whose emotion unit has its causes labelled."""
+    return {pair for pair in predicted.pairs if gold.units[pair[0]].causes is not None}
+
+
 def reply_emotions(document: Document) -> list[str | None]:
     """What each unit should forecast: the next unit's emotion, where another party speaks next."""
     units = document.units

@@ -7,7 +7,7 @@ from typing import Any
 
 from data_pipelines.emotions import is_neutral
 from data_pipelines.records import Document
-from ecx.labels import cause_flags, emotion_flags, reply_emotions
+from ecx.labels import cause_flags, emotion_flags, judged_pairs, reply_emotions
 
 Scores = dict[str, Any]
 
@@ -144,7 +144,7 @@ class Scorer:
         if all(unit.causes is None for unit in gold.units):
             return
         # Gold pairs count in full, whichever step of a model lost them.
-        pairs = {pair for pair in predicted.pairs if gold.units[pair[0]].causes is not None}
+        pairs = judged_pairs(gold, predicted)
         self._count("pair", gold.pairs, pairs)
         if self._usual_offsets:
             # The baseline takes the model's emotions, and finds their causes without reading.

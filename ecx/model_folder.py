@@ -116,10 +116,14 @@ def _reading(folder: epath.Path) -> Iterator[dict[str, Any]]:
         raise UserError(f"{folder}: the model is damaged or incomplete ({error})") from error
 
 
+def _config_in(folder: epath.Path, description: dict[str, Any], overrides: Mapping[str, Any]) -> Config:
+    copied = {name: str(folder / Path(name).name) for name in description["encoders_in_this_folder"]}
+    return Config(**{**description["config"], **copied, **overrides})
+
+
 def stored_config(folder: epath.Path) -> Config:
     with _reading(folder) as description:
-        copied = {name: str(folder / Path(name).name) for name in description["encoders_in_this_folder"]}
-        return Config(**description["config"] | copied)
+        return _config_in(folder, description, {})
 
 
 def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
@@ -128,7 +132,7 @@ def load_model(folder: epath.Path, overrides: Mapping[str, Any]) -> Trained:
         if description.pop("sha256") != _digest(description, weights):
             raise ValueError("model.json or weights.safetensors has changed since it was saved")
         arrays = traverse_util.unflatten_dict(safetensors.numpy.load(weights), sep="/")
-        config = dataclasses.replace(stored_config(folder), **overrides)
+        config = _config_in(folder, description, overrides)
         kind = model_class(config.model)
         model = kind(config.with_defaults(kind.defaults), LabelSet(**description["labels"]))
         if _encoder_sizes(model) != description["encoder_sizes"]:

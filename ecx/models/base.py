@@ -127,7 +127,6 @@ class Model(ABC):
         self.config = config
         self.labels = labels
         self.calibration: dict[str, float] = {}
-        self.fitted = False
 
     @property
     @abstractmethod
@@ -143,8 +142,10 @@ class Model(ABC):
         """The labels as arrays, with -1 wherever there is none."""
 
     def fit(self, documents: Iterable[Document]) -> None:
-        """Learns what its inputs need from the training split."""
-        for one in () if self.fitted else self.inputs.values():
+        """Learns what its inputs need from the training split, unless `start_from` gave them that."""
+        if self.config.pretrained:
+            return
+        for one in self.inputs.values():
             one.fit(documents)
 
     def made_from(self, documents: Iterable[Document]) -> Iterable[Document]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from data_pipelines.packing import Example
 from data_pipelines.records import Document
+from ecx.calibration import sigmoid
 from ecx.inputs.base import Input
 from ecx.inputs.words import Words
 from ecx.labels import answered, cause_flags, emotion_flags, with_units
@@ -45,7 +46,7 @@ class ClauseModel(Model):
 
 def positive(logits: np.ndarray) -> np.ndarray:
     """The second class's probability, from two logits."""
-    return 0.5 + 0.5 * np.tanh((logits[..., 1].astype(np.float64) - logits[..., 0]) / 2)
+    return sigmoid(logits[..., 1].astype(np.float64) - logits[..., 0])
 
 
 def with_pairs(document: Document, outputs: Example, pairs: Mapping[tuple[int, int], float]) -> Document:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from data_pipelines.records import Document, Unit
-from ecx.labels import reply_emotions
+from ecx.labels import judged_pairs, reply_emotions
 from ecx.metrics import Confusion
 from ecx.output.answers import Label
 
@@ -43,7 +43,7 @@ class Mistakes:
             self._keep(question, list(self._wrong_labels(question, labels, gold, predicted)))
         if any(unit.causes is not None for unit in predicted.units):
             true = gold.pairs
-            found = {pair for pair in predicted.pairs if gold.units[pair[0]].causes is not None}
+            found = judged_pairs(gold, predicted)
             for kind, pairs, sign in (("false_pair", found - true, 1), ("missed_pair", true - found, -1)):
                 self._keep(kind, [_wrong_pair(gold, predicted, *pair, sign) for pair in sorted(pairs)])
 

@@ -138,7 +138,6 @@ class Joint(ConversationModel):
         """Takes every weight that it has a use for. A label that is new to the source gets a new anchor."""
         for name, one in self.inputs.items():
             one.restore(source.inputs[name].state())
-        self.fitted = True
         heads = {"pairs": self.labels.pairs, "roles": self.labels.pairs, "forecast": self.labels.replies}
         heads |= {"embedding": self.labels.emotions, "anchors": self.labels.emotions}
         self._start = {name: weights for name, weights in params[0].items() if heads.get(name, True)}
