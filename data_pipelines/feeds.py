@@ -1,19 +1,13 @@
 """Turns a plan into packed batches. tf.data and NumPy differ only in how the examples are read."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from data_pipelines.examples import Examples
 from data_pipelines.packing import Example
 from data_pipelines.planning import PlannedBatch
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Feed:
@@ -59,30 +53,3 @@ def stacked(batches: Sequence[Example]) -> Example:
     if len(batches) == 1:
         return {key: array[None] for key, array in batches[0].items()}
     return {key: np.stack([batch[key] for batch in batches]) for key in batches[0]}
-
-
-def prefetch(items: Iterable[Item], depth: int = 3) -> Iterator[Item]:
-    """Produces items in a background thread, `depth` ahead of their use."""
-    iterator: Iterator[Any] = iter(items)
-    end: Any = object()
-    thread = ThreadPoolExecutor(1)
-    try:
-        ahead = deque(thread.submit(next, iterator, end) for _ in range(depth))
-        while (item := ahead.popleft().result()) is not end:
-            ahead.append(thread.submit(next, iterator, end))
-            yield item
-    finally:
-        thread.shutdown(cancel_futures=True)
-
-
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`map` that works on a few items at once. Unlike `Executor.map`, it takes no more than those."""
-    pool = ThreadPoolExecutor(threads)
-    try:
-        futures = (pool.submit(function, item) for item in items)
-        running = deque(itertools.islice(futures, threads))
-        while running:
-            running.extend(itertools.islice(futures, 1))
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from data_pipelines.examples import Examples
-from data_pipelines.feeds import Feed, in_threads
+from data_pipelines.feeds import Feed
 from data_pipelines.packing import Example
 from data_pipelines.planning import Layout, PlannedBatch
+from data_pipelines.threads import in_threads
 from ecx.devices import Devices
 from ecx.encoders.hub import Params
 from ecx.models.base import Batch, Outputs, Stage

@@ -14,6 +14,7 @@ import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 
+from data_pipelines.corpora import names_in
 from data_pipelines.errors import UserError
 from data_pipelines.planning import Layout
 from ecx import __version__
@@ -25,7 +26,7 @@ from ecx.models import model_class
 from ecx.models.base import LabelSet, Model
 
 _ENCODER_FILES = ("config.json", "tokenizer.json", "preprocessor_config.json", "model.safetensors")
-_PRIVATE_PATHS = ("data", "vectors", "graph", "lexicon", "pretrained")
+_PRIVATE_PATHS = ("vectors", "graph", "lexicon", "pretrained")
 _SIZES = ("model_type", "vocab_size", "hidden_size", "num_hidden_layers")
 
 
@@ -41,9 +42,10 @@ def save_model(folder: epath.Path, trained: Trained) -> None:
         name: value for name, value in model.config.as_json().items() if name not in ("workdir", "read")
     }
     # A model is passed around, and should not tell where its owner keeps files.
-    settings |= {name: _without_folders(settings[name]) for name in _PRIVATE_PATHS if name in settings}
+    settings |= {name: Path(settings[name]).name for name in _PRIVATE_PATHS if name in settings}
+    settings["data"] = ",".join(Path(one).name for one in names_in(settings["data"]))
     if "extra_data" in settings:
-        settings["extra_data"] = list(map(_without_folders, settings["extra_data"]))
+        settings["extra_data"] = [Path(one).name for one in settings["extra_data"]]
     copied = []
     for one in model.inputs.values():
         for name, pretrained in one.pretrained().items():
@@ -71,10 +73,6 @@ def save_model(folder: epath.Path, trained: Trained) -> None:
         "inputs": {key: value for key, value in state.items() if not isinstance(value, np.ndarray)},
     }
     write_json(folder / "model.json", description | {"sha256": _digest(description, weights)})
-
-
-def _without_folders(paths: str) -> str:
-    return ",".join(Path(path).name for path in paths.split(","))
 
 
 def _digest(description: dict[str, Any], weights: bytes) -> str:

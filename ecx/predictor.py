@@ -8,11 +8,12 @@ from typing import Any
 
 import jax
 
+from data_pipelines.checking import from_record
 from data_pipelines.errors import UserError
 from data_pipelines.examples import Examples
 from data_pipelines.packing import Example
 from data_pipelines.readers import read_string
-from data_pipelines.records import Document, from_record, to_record
+from data_pipelines.records import Document, to_record
 from ecx import pieces
 from ecx.devices import Devices
 from ecx.evaluation import check_known_labels, in_own_spelling, new_scorer

@@ -11,9 +11,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from data_pipelines.checking import unit_from_record
 from data_pipelines.errors import UserError
 from data_pipelines.packing import Example, Packing, Placement, Shape, fill_lanes, sequence_lengths
-from data_pipelines.records import Document, Unit, unit_from_record, unit_to_record
+from data_pipelines.records import Document, Unit, unit_to_record
 from ecx.encoders.hub import Params
 from ecx.labels import UNNAMED, renumbered
 from ecx.layers.memory import MEMORY

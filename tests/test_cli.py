@@ -199,6 +199,20 @@ def test_a_model_folder_holds_no_pickle_and_no_private_path(workdir):
     assert str(workdir.parents[1]) not in (workdir / "model" / "model.json").read_text()
 
 
+def test_a_comma_in_a_folder_name_does_not_leak_it(tiny_config, tmp_path):
+    (folder := tmp_path / "secret,plans").mkdir()
+    (folder / "vectors.txt").write_text("the 1 2\nand 2 1\n")
+    data = write_records(folder / "chats.jsonl", sample_records())
+    config = tiny_config("inter_ce", data=data, vectors=folder / "vectors.txt")
+    ecx.train(config)
+    stored = (Path(config.workdir) / "model" / "model.json").read_text()
+    assert "secret," not in stored
+    assert [json.loads(stored)["config"][name] for name in ("data", "vectors")] == [
+        "chats.jsonl",
+        "vectors.txt",
+    ]
+
+
 def test_output_starts_before_the_input_ends_and_a_closed_pipe_is_quiet(workdir):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(

@@ -10,9 +10,10 @@ pytest.importorskip("torch")
 from benchmarks.extraction_peer import TorchAudio, TorchImages
 from data_pipelines.media.mel import log_mel
 from data_pipelines.records import Unit
+from ecx.encoders.clip import is_paired_encoder
 from ecx.encoders.i3d import I3D
 from ecx.encoders.images import ImageEncoder
-from ecx.encoders.media import AudioFeatures, PairedTextFeatures, is_paired_encoder
+from ecx.encoders.media import AudioFeatures, PairedTextFeatures
 from ecx.encoders.resnet import ResNet18
 from ecx.layers.augment import Augment
 from tests.hub import require_hub

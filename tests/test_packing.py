@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from data_pipelines import examples as examples_module
 from data_pipelines.examples import Examples
-from data_pipelines.feeds import Feed, prefetch
+from data_pipelines.feeds import Feed
 from data_pipelines.packing import positions_in
 from data_pipelines.planning import Layout
+from data_pipelines.threads import prefetch
 
 DOCUMENTS = st.lists(
     st.lists(st.integers(0, 12) | st.just(90), min_size=1, max_size=8), min_size=1, max_size=25

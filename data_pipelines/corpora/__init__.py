@@ -18,13 +18,13 @@ from data_pipelines.splits import FOLDS, Corpus, Split, split_into_fold
 if TYPE_CHECKING:
     from data_pipelines.readers.options import ReadOptions
 
-__all__ = ["CORPUS_NAMES", "Corpus", "fold_numbers", "load_corpus"]
+__all__ = ["CORPUS_NAMES", "Corpus", "fold_numbers", "load_corpus", "names_in"]
 
 CORPUS_NAMES = ("sample", *CATALOG)
 
 
-def _names_in(data: str) -> list[str]:
-    """A path may hold a comma."""
+def names_in(data: str) -> list[str]:
+    """The corpora or paths that `data` lists. A lone path may hold a comma."""
     if "," not in data or own_data.user_path(data).exists():
         return [data]
     return list(dict.fromkeys(name.strip() for name in data.split(",")))
@@ -32,7 +32,7 @@ def _names_in(data: str) -> list[str]:
 
 def fold_numbers(data: str) -> tuple[int, ...]:
     """The folds that `load_corpus` accepts: none, where all the splits are fixed."""
-    return max(map(_folds_of, _names_in(data)))
+    return max(map(_folds_of, names_in(data)))
 
 
 def _folds_of(name: str) -> tuple[int, ...]:
@@ -62,7 +62,7 @@ def load_corpus(
     if fold is not None and fold not in folds:
         has = f"folds {folds[0]} to {folds[-1]}" if folds else "fixed splits and no folds"
         raise UserError(f"There is no fold {fold}: {data} has {has}")
-    corpora = [_one_corpus(name, fold or 1, options) for name in _names_in(data)]
+    corpora = [_one_corpus(name, fold or 1, options) for name in names_in(data)]
     if twice := set(extra_data or ()) & {corpus.name for corpus in corpora}:
         raise UserError(f"{min(twice)} is in both --data and --extra_data")
     extras = {name: _for_training(name, fold or 1, options) for name in extra_data or ()}

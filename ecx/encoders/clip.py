@@ -36,6 +36,11 @@ _CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 _CLIP_DEVIATION = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
 
 
+def is_paired_encoder(name: str) -> bool:
+    """Whether it has both an image and a text tower."""
+    return Pretrained(name).config.get("model_type") in PAIRED_FAMILIES
+
+
 def tower_config(pretrained: Pretrained, tower: str) -> dict[str, Any]:
     """The settings of the "vision" or "text" tower. Under "outputs" is the width of its result."""
     whole = pretrained.config

@@ -13,7 +13,7 @@ from data_pipelines.media.sound import sound_windows
 from data_pipelines.media.views import check_views, read_views
 from data_pipelines.records import Unit, canonical
 from ecx.encoders.cache import Arrays, FeatureCache
-from ecx.encoders.clip import PAIRED_FAMILIES, PairedText, tower_config
+from ecx.encoders.clip import PairedText, is_paired_encoder, tower_config
 from ecx.encoders.extraction import extract_each
 from ecx.encoders.hardware import encoder_type
 from ecx.encoders.hub import Pretrained
@@ -99,11 +99,6 @@ class AudioFeatures:
         deviation = np.sqrt(np.maximum(squares / frames - (sums / frames) ** 2, 0))
         features = np.stack([sums / frames, deviation], axis=1).astype(np.float16)
         return {"features": features.ravel(), "mask": np.array(True)}
-
-
-def is_paired_encoder(name: str) -> bool:
-    """Whether it has both an image and a text tower."""
-    return Pretrained(name).config.get("model_type") in PAIRED_FAMILIES
 
 
 class PairedTextFeatures:

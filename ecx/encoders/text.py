@@ -13,8 +13,8 @@ import numpy as np
 import tokenizers
 
 from data_pipelines.errors import UserError
-from data_pipelines.feeds import in_threads
 from data_pipelines.packing import fill_lanes, positions_in
+from data_pipelines.threads import in_threads
 from ecx.encoders.bert import BertSizes, read_level
 from ecx.encoders.cache import Arrays, FeatureCache
 from ecx.encoders.hardware import encoder_type, frozen_on_device

@@ -6,7 +6,7 @@ import numpy as np
 from flax import linen as nn
 
 from ecx.layers.dense import Dense
-from ecx.layers.memory import neighbours, sequences_with_past, with_past
+from ecx.layers.memory import around, same_document
 
 TURNS_BACK = 8
 
@@ -17,17 +17,11 @@ class Forecaster(nn.Module):
     @nn.compact
     def __call__(self, embeddings: jax.Array, sequence: jax.Array, speaker: jax.Array) -> jax.Array:
         """[turns, width] to [turns, width]."""
-
-        def earlier(name: str, values: jax.Array) -> jax.Array:
-            return neighbours(with_past(self, name, values, TURNS_BACK), TURNS_BACK)
-
-        by_another = earlier("speaker", speaker) != speaker[:, None]
-        by_another &= (
-            neighbours(sequences_with_past(self, sequence, TURNS_BACK), TURNS_BACK) == sequence[:, None]
-        )
+        by_another = around(self, "speaker", speaker, TURNS_BACK) != speaker[:, None]
+        by_another &= same_document(self, sequence, TURNS_BACK)
         recency = by_another * np.arange(1, TURNS_BACK + 2)
         latest = by_another & (recency == recency.max(axis=1, keepdims=True))
-        other = (earlier("embeddings", embeddings) * latest[..., None]).sum(axis=1)
+        other = (around(self, "embeddings", embeddings, TURNS_BACK) * latest[..., None]).sum(axis=1)
         own_share, other_share = self.param("shares", lambda _: jnp.float32([0.3, 0.5]))
         change = Dense(embeddings.shape[-1], kernel_init=nn.initializers.zeros, name="change")
         return (

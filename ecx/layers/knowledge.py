@@ -10,7 +10,7 @@ from ecx.layers.anchors import unit_length
 from ecx.layers.clauses import WordVectors
 from ecx.layers.dense import Dense, uniform
 from ecx.layers.dropout import Dropout
-from ecx.layers.memory import sequences_with_past, window_indexes, with_past
+from ecx.layers.memory import around, same_document
 from ecx.layers.pooling import mean_pool, take
 from ecx.layers.transformer import masked_softmax, sinusoids
 
@@ -44,12 +44,9 @@ class KnowledgeLayer(nn.Module):
         scaled = vectors * size**0.5 + sinusoids(batch["word_position"], size)
 
         summaries = _summaries(scaled, batch["word_unit"], batch["word_position"], sequence.shape)
-        slots = window_indexes(len(sequence), self.context)
-        present = sequences_with_past(self, sequence, self.context)[slots] == sequence[:, None]
+        present = same_document(self, sequence, self.context)
         # Only the context's direction is used, so the sum serves for the mean.
-        context = (with_past(self, "summaries", summaries, self.context)[slots] * present[..., None]).sum(
-            axis=1
-        )
+        context = (around(self, "summaries", summaries, self.context) * present[..., None]).sum(axis=1)
 
         table = jnp.asarray(self.param("concept_vectors", uniform(0.1), (self.concepts, size)))
         balance = jnp.asarray(self.param("balance", nn.initializers.constant(0.5), (self.concepts,)))[

@@ -6,7 +6,6 @@ that collection mutable, pass it in again with the next segment, and the result 
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import linen as nn
 
 MEMORY = "memory"
@@ -21,14 +20,9 @@ def with_past(module: nn.Module, name: str, values: jax.Array, size: int) -> jax
     return joined
 
 
-def sequences_with_past(module: nn.Module, sequence: jax.Array, size: int) -> jax.Array:
-    """Empty memory belongs to no sequence."""
-    return with_past(module, "sequence", sequence + 2, size) - 2
-
-
-def window_indexes(count: int, size: int) -> np.ndarray:
-    """[count, size + 1]: for each row, its `size` predecessors and itself, in the result of `with_past`."""
-    return np.arange(count)[:, None] + np.arange(size + 1)
+def document_numbers(sequence: jax.Array) -> jax.Array:
+    """From 1 up, padding included, so that the zeros beyond either end belong to no document."""
+    return sequence + 2
 
 
 def with_future(values: jax.Array, size: int) -> jax.Array:
@@ -36,10 +30,16 @@ def with_future(values: jax.Array, size: int) -> jax.Array:
     return jnp.pad(values, [(0, size)] + [(0, 0)] * (values.ndim - 1))
 
 
-def neighbours(remembered: jax.Array, back: int, ahead: int = 0) -> jax.Array:
-    """The result of `with_past` to [rows, back + 1 + ahead, ...]: each row among those around it."""
-    count, padded = len(remembered) - back, with_future(remembered, ahead)
-    return jnp.stack([padded[first : first + count] for first in range(back + 1 + ahead)], axis=1)
+def around(module: nn.Module, name: str, values: jax.Array, back: int, ahead: int = 0) -> jax.Array:
+    """[rows, ...] to [rows, back + 1 + ahead, ...]: each row among those around it."""
+    padded = with_future(with_past(module, name, values, back), ahead)
+    return jnp.stack([padded[first : first + len(values)] for first in range(back + 1 + ahead)], axis=1)
+
+
+def same_document(module: nn.Module, sequence: jax.Array, back: int, ahead: int = 0) -> jax.Array:
+    """Which of the rows `around` each one are of its own document."""
+    numbers = document_numbers(sequence)
+    return around(module, "sequence", numbers, back, ahead) == numbers[:, None]
 
 
 def in_blocks(values: jax.Array, block: int, reach: int = 0) -> jax.Array:

@@ -6,7 +6,7 @@ import numpy as np
 from flax import linen as nn
 
 from ecx.layers.dense import Dense
-from ecx.layers.memory import neighbours, sequences_with_past, with_past
+from ecx.layers.memory import around, same_document
 
 OUT_OF_REACH = -1e9
 
@@ -26,19 +26,14 @@ class PairScorer(nn.Module):
         window, ahead = self.window, self.window * self.looks_ahead
         offsets = np.arange(-window, ahead + 1)
 
-        def around(name: str, values: jax.Array) -> jax.Array:
-            return neighbours(with_past(self, name, values, window), window, ahead)
-
-        # Shifted by two, so that the zeros beyond either end belong to no document.
-        reachable = neighbours(sequences_with_past(self, sequence, window) + 2, window, ahead)
-        reachable = (reachable == sequence[:, None] + 2) & ((offsets <= 0) | prose[:, None])
-        same_speaker = around("speaker", speaker) == speaker[:, None]
+        reachable = same_document(self, sequence, window, ahead) & ((offsets <= 0) | prose[:, None])
+        same_speaker = around(self, "speaker", speaker, window, ahead) == speaker[:, None]
         # A row for every offset, so that a model of conversations can be trained further on prose.
         initial = nn.initializers.normal(0.5)
         distances = self.param("distances", initial, (2, 2 * window + 1, self.width))[:, : len(offsets)]
         hidden = jax.nn.relu(
             Dense(self.width, name="emotion")(states)[:, None]
-            + around("causes", Dense(self.width, use_bias=False, name="cause")(states))
+            + around(self, "causes", Dense(self.width, use_bias=False, name="cause")(states), window, ahead)
             + jnp.where(same_speaker[..., None], distances[0], distances[1])
         )
         nearness = self.param(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from ecx.layers.dense import Dense, product, product_type, uniform
-from ecx.layers.memory import sequences_with_past, window_indexes, with_past
+from ecx.layers.memory import around, same_document, with_past
 from ecx.layers.transformer import masked_softmax
 
 
@@ -32,9 +32,8 @@ class SpeakerMemory(nn.Module):
             self, "projected", Dense(levels * 2 * 3 * width, name="gates")(turns), self.window
         )
         kernel = self.param("recurrent", uniform(width**-0.5), (levels, 2 * width, 3 * width))
-        slots = window_indexes(count, self.window)[:, :-1].T
-        present = sequences_with_past(self, sequence, self.window)[slots] == sequence
-        own = with_past(self, "speaker", speaker, self.window)[slots] == speaker
+        present = same_document(self, sequence, self.window).T[:-1]
+        own = around(self, "speaker", speaker, self.window).T[:-1] == speaker
 
         by_side = jnp.unstack(projected.reshape(-1, 2, levels, 3 * width).transpose(1, 2, 0, 3))
 

@@ -8,7 +8,7 @@ from flax import linen as nn
 
 from ecx.layers.dense import Dense
 from ecx.layers.dropout import Dropout
-from ecx.layers.memory import in_blocks, sequences_with_past, with_future, with_past
+from ecx.layers.memory import document_numbers, in_blocks, with_future, with_past
 from ecx.layers.transformer import masked_softmax, sinusoids
 
 _BLOCK = 32
@@ -103,16 +103,15 @@ class TransformerXL(nn.Module):
     def _visible(self, sequence: jax.Array, speaker: jax.Array, prose: jax.Array | None) -> jax.Array:
         block, reach = min(_BLOCK, len(sequence)), self.memory + self.ahead
 
-        def same(own: jax.Array, remembered: jax.Array) -> jax.Array:
-            keys = in_blocks(with_future(remembered, self.ahead), block, reach)
+        def same(name: str, own: jax.Array) -> jax.Array:
+            keys = in_blocks(with_future(with_past(self, name, own, self.memory), self.ahead), block, reach)
             return in_blocks(own, block)[:, None, :, None] == keys[:, None, None]
 
         distance = self.memory + np.arange(block)[:, None] - np.arange(block + reach)
         own_heads = (np.arange(self.heads) % 2 == 0)[:, None, None]
-        visible = same(speaker, with_past(self, "speaker", speaker, self.memory)) == own_heads
+        visible = same("speaker", speaker) == own_heads
         visible &= (distance >= 0) & (distance <= self.memory)
         if prose is not None:
             later = (distance < 0) & (distance >= -self.ahead)
             visible |= in_blocks(prose, block)[:, None, :, None] & (later & ~own_heads)
-        # Shifted by two, so that the zeros beyond the end belong to no document.
-        return visible & same(sequence + 2, sequences_with_past(self, sequence, self.memory) + 2)
+        return visible & same("sequence", document_numbers(sequence))

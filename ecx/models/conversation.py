@@ -15,8 +15,8 @@ from data_pipelines.packing import Example
 from data_pipelines.records import Document, speaker_key
 from ecx.calibration import softmax
 from ecx.config import Config
-from ecx.encoders.clip import PAIRED_FAMILIES
-from ecx.encoders.hub import Params, Pretrained
+from ecx.encoders.clip import is_paired_encoder
+from ecx.encoders.hub import Params
 from ecx.inputs.base import Input
 from ecx.inputs.concepts import Concepts
 from ecx.inputs.text import FrozenText, TunedText
@@ -81,7 +81,7 @@ class ConversationModel(Model):
         return inputs
 
     def _text_input(self) -> Input:
-        if Pretrained(self.config.encoder).config.get("model_type") in PAIRED_FAMILIES:
+        if is_paired_encoder(self.config.encoder):
             from ecx.inputs.media import PairedText
 
             return PairedText(self.config)

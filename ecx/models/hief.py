@@ -20,7 +20,7 @@ from ecx.layers.augment import Augment
 from ecx.layers.dense import Dense
 from ecx.layers.dropout import Dropout
 from ecx.layers.fusion import Fusion
-from ecx.layers.memory import sequences_with_past, window_indexes, with_past
+from ecx.layers.memory import around, same_document
 from ecx.layers.turns import TurnFeatures
 from ecx.models.base import Batch, Outputs, Stage, Term, merged
 from ecx.models.conversation import INPUT_DEFAULTS, OPTIMISER_DEFAULTS, ConversationModel
@@ -51,10 +51,10 @@ class HiefNetwork(nn.Module):
         if "unit_frames" in batch:
             parts.append(self._video(batch))
         clips, has_input = self._fused("modality_fusion", self.intra_fusion, parts, identity)
-        slots = window_indexes(len(sequence), _EARLIER_CLIPS)[:, np.array(self.clips) - 1]
-        present = sequences_with_past(self, sequence, _EARLIER_CLIPS)[slots] == sequence[:, None]
-        present &= with_past(self, "has_input", has_input, _EARLIER_CLIPS)[slots]
-        windows = with_past(self, "clips", clips, _EARLIER_CLIPS)[slots]
+        chosen = np.array(self.clips) - 1
+        present = same_document(self, sequence, _EARLIER_CLIPS)
+        present = (present & around(self, "has_input", has_input, _EARLIER_CLIPS))[:, chosen]
+        windows = around(self, "clips", clips, _EARLIER_CLIPS)[:, chosen]
         states = self._fusion("clip_fusion", self.inter_fusion)(windows, present, identity)
         states = Dropout(self.dropout)(nn.LayerNorm(1e-5, name="norm")(states), identity)
         head = functools.partial(Dense, self.classes, kernel_init=nn.initializers.normal(0.02))

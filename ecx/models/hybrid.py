@@ -13,7 +13,7 @@ class Hybrid(Eacl):
 
     @property
     def lookback(self) -> int:
-        return self.config.layers * self.config.memory
+        return TurnsInContext.lookback(self.config)
 
     def body(self) -> nn.Module:
         return TurnsInContext.of(self.config)

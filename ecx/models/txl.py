@@ -31,6 +31,10 @@ class TurnsInContext(nn.Module):
             config.width, TransformerXL(config.layers, config.heads, config.memory, config.dropout, ahead)
         )
 
+    @staticmethod
+    def lookback(config: Config) -> int:
+        return config.layers * config.memory
+
     @nn.compact
     def __call__(self, features: jax.Array, batch: Batch) -> jax.Array:
         turns = nn.LayerNorm(1e-5, name="norm")(Dense(self.width, name="input")(features))
@@ -59,7 +63,7 @@ class Txl(ConversationModel):
 
     @property
     def lookback(self) -> int:
-        return self.config.layers * self.config.memory
+        return TurnsInContext.lookback(self.config)
 
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 
 from data_pipelines.examples import Examples
-from data_pipelines.feeds import Feed, prefetch, stacked
+from data_pipelines.feeds import Feed, stacked
 from data_pipelines.packing import Example
+from data_pipelines.threads import prefetch
 from ecx.encoders.hub import Params
 from ecx.inference import StageRunner
 from ecx.models.base import Batch

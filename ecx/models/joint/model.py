@@ -65,7 +65,7 @@ class Joint(ConversationModel):
 
     @property
     def lookback(self) -> int:
-        return self.config.layers * self.config.memory + max(self.config.window, TURNS_BACK)
+        return TurnsInContext.lookback(self.config) + max(self.config.window, TURNS_BACK)
 
     def horizon(self, document: Document) -> tuple[int, int] | None:
         return None if self.config.always_pair else super().horizon(document)
