@@ -37,6 +37,10 @@ _WORDS = [f"w{number}" for number in range(5000)]
 _SCRATCH = tempfile.TemporaryDirectory(prefix="ecx-benchmark-")
 
 
+def made_up_text(random: np.random.Generator, words: int) -> str:
+    return " ".join(_WORDS[word % len(_WORDS)] for word in random.zipf(1.2, words))
+
+
 def made_up_records(corpus: str, times: int = 1) -> Iterator[dict[str, Any]]:
     documents, units, words = _SIZES[corpus]
     random = np.random.default_rng(0)
@@ -44,9 +48,7 @@ def made_up_records(corpus: str, times: int = 1) -> Iterator[dict[str, Any]]:
         lengths = 1 + random.gamma(
             2.5, (words - 0.5) / 2.5, 2 + int(random.gamma(5, (units - 1.5) / 5))
         ).astype(int)
-        texts = [
-            " ".join(_WORDS[word % len(_WORDS)] for word in random.zipf(1.2, length)) for length in lengths
-        ]
+        texts = [made_up_text(random, length) for length in lengths]
         made = [
             {"text": text, "speaker": "AB"[random.integers(2)], "emotion": "neutral", "causes": []}
             for text in texts
@@ -69,20 +71,30 @@ def scratch_file(name: str, lines: Iterator[str]) -> str:
 
 
 @functools.cache
-def made_up_encoder() -> str:
-    """A base-sized BERT with random weights."""
+def made_up_encoder(width: int = 768, layers: int = 12) -> str:
+    """A RoBERTa with random weights, by default of the sizes of `roberta-base`."""
     import tokenizers
     import transformers
 
-    folder = Path(_SCRATCH.name) / "encoder"
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "!", *_WORDS]
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(vocabulary))).save_pretrained(folder)
+    folder = Path(_SCRATCH.name) / f"encoder-{width}-{layers}"
+    sizes = {"hidden_size": width, "intermediate_size": 4 * width, "num_attention_heads": width // 64}
+    config = transformers.RobertaConfig(
+        vocab_size=50265, max_position_embeddings=514, num_hidden_layers=layers, **sizes
+    )
+    transformers.RobertaModel(config).save_pretrained(folder)
+    vocabulary = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "!", *_WORDS]
     tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({word: n for n, word in enumerate(vocabulary)}, "[UNK]")
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(vocabulary)}, "<unk>")
     )
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(folder / "tokenizer.json"))
     return str(folder)
+
+
+def made_up_knowledge() -> dict[str, str]:
+    links = (f"IsA\t{word}\t{_WORDS[number // 3]}\t2" for number, word in enumerate(_WORDS))
+    ratings = (f"{word}\t0.2\t0.7\t0.5" for word in _WORDS)
+    return {"graph": scratch_file("graph.txt", links), "lexicon": scratch_file("vad.txt", ratings)}
 
 
 def config_of(name: str, made_up: bool, **changes: Any) -> Config:
@@ -90,11 +102,7 @@ def config_of(name: str, made_up: bool, **changes: Any) -> Config:
     if made_up:
         records = map(json.dumps, made_up_records(settings["data"]))
         settings |= {"data": scratch_file(f"{settings['data']}.jsonl", records), "encoder": made_up_encoder()}
-        if name == "ket":
-            settings["graph"] = scratch_file(
-                "graph.txt", (f"IsA\t{a}\t{_WORDS[n // 3]}\t2" for n, a in enumerate(_WORDS))
-            )
-            settings["lexicon"] = scratch_file("vad.txt", (f"{word}\t0.2\t0.7\t0.5" for word in _WORDS))
+        settings |= made_up_knowledge() if name == "ket" else {}
     return resolved(Config(**settings))
 
 

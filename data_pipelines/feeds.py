@@ -1,7 +1,9 @@
 """Turns a plan into packed batches. tf.data and NumPy differ only in how the examples are read."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,17 +11,20 @@ from data_pipelines.examples import Examples
 from data_pipelines.packing import Example
 from data_pipelines.planning import PlannedBatch
 
+if TYPE_CHECKING:
+    from data_pipelines.shards import ShardReader
+
 
 class Feed:
     def __init__(self, examples: Examples, kind: str = "numpy", own_shards: slice = slice(None)):
         """This host reads and packs only `own_shards` of each batch."""
-        self._examples = examples
-        self._own_shards = own_shards
-        self._reader = None
-        if kind == "tfdata":
-            from data_pipelines.shards import ShardReader
+        self._examples, self._kind, self._own_shards = examples, kind, own_shards
 
-            self._reader = ShardReader(examples)
+    @functools.cached_property
+    def _reader(self) -> "ShardReader":
+        from data_pipelines.shards import ShardReader
+
+        return ShardReader(self._examples)
 
     def batches(self, plan: list[PlannedBatch]) -> Iterator[Example]:
         """Each array's first axis runs over this host's shards."""
@@ -38,7 +43,7 @@ class Feed:
         return [index for shard in planned.shards[self._own_shards] for index in shard]
 
     def _read(self, plan: list[PlannedBatch]) -> Iterator[Iterable[bytes]]:
-        if self._reader is None:
+        if self._kind == "numpy":
             yield from ([self._examples.serialised[index] for index in self._own(one)] for one in plan)
             return
         stride = len(self._examples.blocks)

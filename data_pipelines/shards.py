@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -26,6 +27,9 @@ tf.config.set_visible_devices([], "GPU")
 gcs_utils._is_gcs_disabled = True
 visibility.set_availables([visibility.DatasetType.TFDS_PUBLIC])
 tfds.disable_progress_bar()
+
+_writing = threading.Lock()
+"""Two threads that redirected standard output at once could leave it redirected."""
 
 
 class EcxExamples(tfds.core.dataset_builder.ShardBasedBuilder):
@@ -53,7 +57,7 @@ def write_shards(examples: Examples) -> EcxExamples:
     builder = EcxExamples(examples)
     builder.folder.mkdir(parents=True, exist_ok=True)
     # TFDS prints to standard output, which is for results.
-    with filelock.FileLock(builder.folder / "lock"), contextlib.redirect_stdout(io.StringIO()):
+    with _writing, filelock.FileLock(builder.folder / "lock"), contextlib.redirect_stdout(io.StringIO()):
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     return builder
 

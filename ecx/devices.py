@@ -56,7 +56,7 @@ class Devices:
         """Whole NumPy copies. Every process must call this together."""
         if not all(leaf.is_fully_addressable or leaf.is_fully_replicated for leaf in jax.tree.leaves(tree)):
             tree = self._gather(tree)
-        return jax.tree.map(np.array, tree)
+        return jax.tree.map(np.array, jax.device_get(tree))
 
     def spread(
         self, function: Callable[..., Any], shards_at: int, sharded_result: bool = False

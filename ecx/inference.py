@@ -15,8 +15,8 @@ from ecx.encoders.hub import Params
 from ecx.models.base import Batch, Outputs, Stage
 from ecx.runtime import BATCHES_AT_ONCE, compiled
 
-_BULK = 8
-"""From this many usual batches on, larger ones are faster."""
+_FEWEST_BATCHES = 4
+"""Batches are made larger only when there are this many, since the last one is mostly padding."""
 
 
 class StageRunner:
@@ -34,10 +34,7 @@ class StageRunner:
 
     def outputs(self, params: Params, examples: Examples) -> Iterator[Example]:
         """Each example's outputs, in order."""
-        layout = self.layout
-        if (examples.counts.sum(axis=0) / [layout.budget[axis] for axis in examples.packing]).max() >= _BULK:
-            layout = layout.times(2 if jax.default_backend() == "cpu" else 4)
-        plan = list(layout.plan(examples, self.devices.count))
+        plan = list(self.layout.times(self._enlargement(examples)).plan(examples, self.devices.count))
         batches = Feed(examples, "numpy", self.devices.own_shards()).batches(plan)
 
         def run(job: tuple[PlannedBatch, Example]) -> dict[int, Example]:
@@ -54,6 +51,20 @@ class StageRunner:
             while due in ready:
                 yield ready.pop(due)
                 due += 1
+
+    def _enlargement(self, examples: Examples) -> int:
+        """How many usual batches run as one. A scan's step costs about as much for one lane as for ten."""
+        layout, packing = self.layout, examples.packing
+        batches = (examples.counts.sum(axis=0) / [layout.budget[axis] for axis in packing]).max()
+        if batches < 2 * _FEWEST_BATCHES:
+            return 1
+        factor, enough_lanes = (2, 12) if jax.default_backend() == "cpu" else (4, 96)
+        lanes = [
+            layout.budget[axis] / layout.lane_length[axis] for axis in packing if packing[axis] == "columns"
+        ]
+        while lanes and factor * min(lanes) < enough_lanes and batches >= factor * _FEWEST_BATCHES:
+            factor *= 2
+        return factor
 
     @staticmethod
     def _unpack(

@@ -1,5 +1,6 @@
 """Picks the verb, parses its flags, and turns a user's mistake into a short message."""
 
+import gc
 import logging
 import os
 import signal
@@ -24,6 +25,7 @@ _VERBS: dict[str, tuple[Callable[..., None], str]] = {
     "prepare": (verbs.prepare, "--data=D"),
 }
 _HELP = {"--help", "-h", "--helpfull", "--helpshort"}
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _overview() -> str:
@@ -87,6 +89,8 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> None:
     # Orbax and TFDS narrate their work through absl's logger, and log the errors that they raise.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    # Importing JAX and TensorFlow makes a million objects, none of them garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         status = main(sys.argv[1:])
     except Exception:
@@ -96,3 +100,5 @@ def run() -> None:
         # Exit handlers would wait for the other processes of a cluster, which may never come.
         sys.stderr.flush()
         os._exit(status)
+    # Spares Python a search for garbage on its way out.
+    gc.freeze()

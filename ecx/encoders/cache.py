@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -33,15 +33,20 @@ class FeatureCache:
         try:
             with contextlib.closing(sqlite3.connect(self._path, timeout=600)) as database:
                 database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, arrays BLOB)")
-                query = "SELECT arrays FROM features WHERE key = ?"
-                if missing := [key for key in unique if not database.execute(query, (key,)).fetchone()]:
+
+                def stored(keys: Iterable[bytes]) -> dict[bytes, Arrays]:
+                    query = "SELECT key, arrays FROM features WHERE key = ?"
+                    rows = (row for key in keys for row in database.execute(query, (key,)))
+                    return {key: safetensors.numpy.load(arrays) for key, arrays in rows}
+
+                found = stored(unique)
+                if missing := [key for key in unique if key not in found]:
                     computed = map(safetensors.numpy.save, compute([unique[key] for key in missing]))
                     with database:
                         rows = zip(missing, computed, strict=True)
                         database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
-                # Read back, so that processes which raced to compute an item agree on it.
-                return [
-                    safetensors.numpy.load(database.execute(query, (key,)).fetchone()[0]) for key in digests
-                ]
+                    # Read back, so that processes which raced to compute an item agree on it.
+                    found |= stored(missing)
+                return [found[key] for key in digests]
         except sqlite3.Error as error:
             raise UserError(f"{self._path}: {error}. It is only a cache and may be deleted.") from error

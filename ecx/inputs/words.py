@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from data_pipelines.errors import UserError
-from data_pipelines.packing import Example, Packing, positions_in
+from data_pipelines.packing import Example, Packing, aligned_empty, positions_in
 from data_pipelines.records import Document
 from data_pipelines.words import split_words
 from ecx.config import Config
@@ -96,8 +96,11 @@ class Words(Input):
         return examples
 
     def finish(self, batch: Example) -> Example:
+        if not self._frozen:
+            return batch
         # Looked up here, so that a new word changes no shape and compiles nothing.
-        return batch | {"word_vector": self.table[np.maximum(batch["word_id"], 0)]} if self._frozen else batch
+        vectors = aligned_empty((*batch["word_id"].shape, self.table.shape[1]), self.table.dtype)
+        return batch | {"word_vector": self.table.take(batch["word_id"], 0, vectors, mode="clip")}
 
     def warm_up(self) -> None:
         if self._distiller:

@@ -45,7 +45,7 @@ def _forward(
         squashed, cells, outputs, hidden, cell = state
         now = steps - 1 - count if loop.reverse else count
         carried = _at(carries, now)
-        recurrent = product(hidden * carried, kernel, loop.dtype)
+        recurrent = product(hidden, kernel, loop.dtype) * carried
         squashed = _put(squashed, now, jnp.tanh(_at(squashed, now) + recurrent + bias))
         write, forget, candidate, read = _gates(_at(squashed, now))
         cell = forget * cell * carried + write * candidate

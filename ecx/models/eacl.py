@@ -48,7 +48,7 @@ class AnchorNetwork(nn.Module):
         head = Dense(self.label_shape[0], kernel_init=nn.initializers.normal(0.02), name="head")
         return {
             "unit_emotion_logits": similarity(embeddings, anchors) / self.temperature,
-            "unit_head_logits": head(states),
+            "head_logits": head(states),
             "unit_embedding": embeddings,
             "anchors": anchors,
         }
@@ -105,9 +105,7 @@ class Eacl(ConversationModel):
         return {
             "contrastive": Term(losses.sum(), counted.sum(), share),
             "angle": penalty(angle_loss(anchors), share * config.angle_weight),
-            "emotion": self.classification(
-                outputs["unit_head_logits"], labels, self.labels.emotions, 1 - share
-            ),
+            "emotion": self.classification(outputs["head_logits"], labels, self.labels.emotions, 1 - share),
         }
 
     def anchors(self, params: Sequence[Params]) -> np.ndarray:

@@ -47,7 +47,8 @@ class Stepper:
         """`number` tells the stages of a run apart."""
         self._runner, self._examples, self.number = runner, examples, number
         self._stage, self._devices, self._config = runner.stage, runner.devices, runner.stage.config
-        self._feed = Feed(examples, self._config.input, self._devices.own_shards(self._config.accumulate))
+        own = self._devices.own_shards(self._config.accumulate)
+        self._first_feed, self._feed = Feed(examples, "numpy", own), Feed(examples, self._config.input, own)
         self._group = self._config.steps_per_dispatch or (
             1 if jax.default_backend() == "cpu" else _ACCELERATOR_STEPS
         )
@@ -62,10 +63,10 @@ class Stepper:
 
     def dispatches(self, epoch: int, done: int) -> Iterator[Dispatch]:
         """From this point of this epoch (counted from 1) to the end of the stage."""
-        later = (
-            self._epoch(one, done if one == epoch else 0) for one in range(epoch, self._config.epochs + 1)
-        )
-        return prefetch(itertools.chain.from_iterable(later))
+        later = (self._epoch(one) for one in range(epoch + 1, self._config.epochs + 1))
+        # The first batches come straight from the examples, so the step compiles while TensorFlow loads.
+        first = self._epoch(epoch, done, direct=self._group)
+        return prefetch(itertools.chain(first, itertools.chain.from_iterable(later)))
 
     def step(
         self, state: TrainState, dispatch: Dispatch, wishes: tuple[bool, ...] = (False,)
@@ -88,13 +89,15 @@ class Stepper:
             self._signatures[shapes] = hashlib.sha256(program.encode()).digest()
         return self._devices.mesh, self._signatures[shapes]
 
-    def _epoch(self, epoch: int, done: int) -> Iterator[Dispatch]:
+    def _epoch(self, epoch: int, done: int = 0, direct: int = 0) -> Iterator[Dispatch]:
         config = self._config
         shuffle = (config.seed, self.number, epoch)
         plan = list(
             self._runner.layout.plan(self._examples, self._devices.count * config.accumulate, shuffle)
         )
-        batches = self._feed.batches(plan[done:])
+        batches = itertools.chain(
+            self._first_feed.batches(plan[done : done + direct]), self._feed.batches(plan[done + direct :])
+        )
         while done < len(plan):
             group = plan[done : done + self._group]
             # Either a full group or one step, so that each shape compiles at most twice.
