@@ -52,8 +52,10 @@ class KnowledgeLayer(nn.Module):
         balance = jnp.asarray(self.param("balance", nn.initializers.constant(0.5), (self.concepts,)))[
             neighbours
         ]
-        concepts, lengths = take(table, neighbours), jnp.sqrt((table**2).sum(axis=-1) + 1e-12)[neighbours]
-        cosines = (concepts * take(unit_length(context), batch["word_unit"])[:, None]).sum(axis=-1) / lengths
+        # A missing neighbour reads the last row, and gets no weight.
+        concepts, lengths = table[neighbours], jnp.sqrt((table**2).sum(axis=-1) + 1e-12)[neighbours]
+        directions = take(unit_length(context), batch["word_unit"])
+        cosines = jnp.einsum("wnd,wd->wn", concepts, directions) / lengths
         scores = balance * batch["word_confidence"] * jnp.abs(cosines) + (1 - balance) * batch["word_affect"]
-        mixed = (masked_softmax(scores, neighbours >= 0)[..., None] * concepts).sum(axis=1)
+        mixed = jnp.einsum("wn,wnd->wd", masked_softmax(scores, neighbours >= 0), concepts)
         return Dense(self.width, name="join")(jnp.concatenate([scaled, mixed * size**0.5], axis=-1))
