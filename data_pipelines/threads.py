@@ -28,6 +28,6 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], thread
 def prefetch(items: Iterable[Item]) -> Iterator[Item]:
     """Produces the items in one background thread."""
     iterator: Iterator[Any] = iter(items)
-    end = object()
+    end: Any = object()
     produced = in_threads(lambda _: next(iterator, end), itertools.count(), 1)
     return itertools.takewhile(lambda item: item is not end, produced)

@@ -22,11 +22,13 @@ from ecx.inputs.base import chunks
 from ecx.labels import unlabelled
 from ecx.metrics import Scorer, Scores
 from ecx.model_folder import Trained
+from ecx.models.base import Stage
 from ecx.streaming import Stream, Streamer
 
 Record = Mapping[str, Any]
 Documents = str | Record | Document | Iterable[str | Record | Document]
-Observer = Callable[[str, Document, Document], None]
+Observer = Callable[[Stage, Document, Document, Example], None]
+"""Is shown each stage with a document as given, as the earlier stages answered it, and its outputs."""
 
 
 def as_documents(given: Documents) -> Iterator[Document]:
@@ -85,13 +87,20 @@ class Predictor:
         documents: Iterable[Document],
         ignored_label: str | None = None,
         keep: Callable[[Document], None] = lambda answer: None,
+        watch: Callable[[Document, Example], None] = lambda gold, outputs: None,
         cached: bool = False,
     ) -> Scores:
+        """`keep` is given each answer, and `watch` each stage's outputs."""
         main = new_scorer(self.model, ignored_label)
         others: dict[str, Scorer] = defaultdict(Scorer)
+
+        def observe(stage: Stage, gold: Document, so_far: Document, outputs: Example) -> None:
+            watch(gold, outputs)
+            for name, decode in stage.also_report.items():
+                others[name].add(gold, decode(so_far, outputs))
+
         for chunk in self._chunks(documents):
-            answers = self._answer(chunk, cached, lambda name, gold, reading: others[name].add(gold, reading))
-            for gold, answer in zip(chunk, answers, strict=True):
+            for gold, answer in zip(chunk, self._answer(chunk, cached, observe), strict=True):
                 main.add(gold, answer)
                 keep(answer)
         readings = {name: scorer.scores() for name, scorer in others.items()}
@@ -136,9 +145,8 @@ class Predictor:
                 examples = list(map(stage.derive, documents, examples, outputs))
             outputs = list(runner.outputs(params, Examples(examples, stage.packing)))
             if observe:
-                for name, decode in stage.also_report.items():
-                    for gold, reading in zip(given, map(decode, answers, outputs), strict=True):
-                        observe(name, gold, reading)
+                for each in zip(given, answers, outputs, strict=True):
+                    observe(stage, *each)
             answers = list(map(stage.decode, answers, outputs))
         for one in self.model.inputs.values():
             one.forget()

@@ -1,9 +1,17 @@
 """Progress on standard error: a bar on a terminal, and plain lines anywhere."""
 
 import contextlib
+import functools
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 1.0
 
 
 class _ToStandardError(logging.Handler):
@@ -23,17 +31,32 @@ def show_progress(shown: bool = True) -> None:
         log.propagate = False
 
 
-@contextlib.contextmanager
-def progress_bar(description: str, total: float, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the amount done."""
-    if not shown or not sys.stderr.isatty() or not logging.getLogger("ecx").isEnabledFor(logging.INFO):
-        yield lambda done: None
-        return
+@functools.cache
+def _bars() -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(
-        console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4
-    ) as bars:
-        task = bars.add_task(description, total=total)
-        yield lambda done: bars.update(task, completed=done)
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4)
+
+
+@contextlib.contextmanager
+def progress_bar(description: str, total: float, shown: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the amount done. A bar appears once the work turns out slow."""
+    shown &= sys.stderr.isatty() and logging.getLogger("ecx").level <= logging.INFO
+    began, task = time.monotonic(), None
+
+    def show(done: float) -> None:
+        nonlocal task
+        if task is not None:
+            _bars().update(task, completed=done)
+        elif shown and time.monotonic() - began >= _QUIET_SECONDS:
+            task = _bars().add_task(description, total=total, completed=int(done))
+            _bars().start()
+
+    try:
+        yield show
+    finally:
+        if task is not None:
+            _bars().remove_task(task)
+            if not _bars().tasks:
+                _bars().stop()

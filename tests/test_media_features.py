@@ -1,5 +1,6 @@
 """Extraction: masks, the cache, resuming and progress."""
 
+import functools
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from data_pipelines.errors import UserError
 from data_pipelines.records import Unit
+from ecx import progress
 from ecx.encoders import extraction, media
 from ecx.encoders.media import AudioFeatures, PairedTextFeatures, VideoFeatures
 from tests.media_files import tone, write_audio, write_video
@@ -91,11 +93,13 @@ def test_an_interrupted_extraction_resumes_to_the_same_bits(tmp_path, whisper, d
 def test_progress_needs_a_terminal_and_slow_work(monkeypatch, capsys, terminal, quiet_seconds, shown):
     monkeypatch.setenv("TTY_COMPATIBLE", str(terminal))
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(extraction, "_QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: bool(terminal))
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(progress, "_bars", functools.cache(progress._bars.__wrapped__))
     extraction.extract_each(["a", "b"], str.encode, lambda _: {}, {}, None, "video", chunk=1)
     output = capsys.readouterr()
     assert not output.out
-    assert ("Encoding video" in output.err) == bool(output.err) == shown
+    assert ("encoding video" in output.err) == bool(output.err) == shown
 
 
 def test_wrong_settings_are_named(vit, whisper):

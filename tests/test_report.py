@@ -34,8 +34,8 @@ def page_of(labels, text="Hello.", **changes):
     shifted = labels[-1:] + labels[:-1]
     answer = document(*(Unit(emotion=name, forecast=name, causes=(0,)) for name in shifted))
     vectors = np.random.default_rng(0).normal(size=(len(labels), 4))
-    sample = EmbeddingSample([gold], commonest(dict.fromkeys(labels, 1)))
-    sample.add({"unit_embedding": vectors})
+    sample = EmbeddingSample(commonest(dict.fromkeys(labels, 1)))
+    sample.add(gold, {"unit_embedding": vectors})
     scores = {"weighted_f1": 0.5, "pair_f1": 0.0, "uar": 1.0}
     metrics = {"model": "m", "data": "d", "fold": None, "seed": 0, "training_seconds": 1.0, "test": scores}
     metrics |= {"selected_on": "validation", "selection_scores": scores, "oracle": False}
@@ -124,9 +124,9 @@ def test_an_axis_holds_its_values_between_a_few_ticks(values):
 def test_the_sample_is_bounded_even_and_keeps_each_label_with_its_embedding():
     labels = ["early", "late", None]
     gold = [document(*[Unit(emotion=label)] * 2 * MOST_POINTS) for label in labels]
-    sample = EmbeddingSample(gold, labels[:2])
+    sample = EmbeddingSample(labels[:2])
     for number in range(3):
-        sample.add({"unit_embedding": np.full((2 * MOST_POINTS, 1), number)})
+        sample.add(gold[number], {"unit_embedding": np.full((2 * MOST_POINTS, 1), number)})
     assert (len(sample.points), sample.seen) == (MOST_POINTS, 4 * MOST_POINTS)
     assert all(label == labels[int(vector[0])] for label, vector in sample.points)
     assert np.mean([vector for _, vector in sample.points]) == pytest.approx(0.5, abs=0.06)
@@ -134,8 +134,8 @@ def test_the_sample_is_bounded_even_and_keeps_each_label_with_its_embedding():
 
 def test_angles_ignore_length_and_a_unit_along_an_anchor_lies_on_it():
     anchors = {"a": np.array([2.0, 0, 0]), "b": np.array([0, 5.0, 0]), "c": np.array([-1.0, 1, 0])}
-    sample = EmbeddingSample([document(Unit(emotion="b"))], anchors)
-    sample.add({"unit_embedding": np.array([[0, 0.1, 0]])})
+    sample = EmbeddingSample(anchors)
+    sample.add(document(Unit(emotion="b")), {"unit_embedding": np.array([[0, 0.1, 0]])})
     view = view_of(anchors, sample)
     np.testing.assert_allclose(view.angles, [[0, 90, 135], [90, 0, 45], [135, 45, 0]], atol=1e-3)
     assert view.units[0][1:] == pytest.approx(view.anchors[1][1:])

@@ -12,6 +12,7 @@ import safetensors.numpy
 
 import ecx
 from ecx.devices import Devices
+from ecx.training import data
 from ecx.training.crossval import summarise
 from ecx.training.workdir import WorkFolder
 from tests.tiny import sample_records, write_records
@@ -184,3 +185,14 @@ def test_the_profile_has_both_traces_and_a_summary(small, messages):
     assert list(Path(config.workdir).glob("profile/**/perfetto_trace.json.gz"))
     for phrase in ("profile of 4 steps", "fusion", "waiting for input", "compilations in this run"):
         assert phrase in messages.text
+
+
+def test_a_flag_that_others_leave_without_effect_is_named(tiny_config, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(data.log, "warning", lambda text, *values: warnings.append(text % values))
+    config = data.resolved(tiny_config("txl", knowledge=False, lexicon=None, frames=2))
+    data.Data.read(config).checked_model(config)
+    assert warnings == [
+        "--graph has no effect without --knowledge",
+        "--frames has no effect without video in --modalities",
+    ]

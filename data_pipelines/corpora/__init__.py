@@ -1,22 +1,15 @@
-"""Public corpora by name, and users' own files, as training, validation and test splits.
-
-Modules here import the readers inside functions, so that naming the corpora stays quick.
-"""
-
-from __future__ import annotations
+"""Public corpora by name, and users' own files, as training, validation and test splits."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from data_pipelines.corpora import own_data
 from data_pipelines.corpora.catalog import CATALOG
 from data_pipelines.corpora.mixing import mixed
 from data_pipelines.errors import UserError
+from data_pipelines.readers.options import ReadOptions
+from data_pipelines.readers.text import STANDARD_INPUT
 from data_pipelines.records import Document
 from data_pipelines.splits import FOLDS, Corpus, Split, split_into_fold
-
-if TYPE_CHECKING:
-    from data_pipelines.readers.options import ReadOptions
 
 __all__ = ["CORPUS_NAMES", "Corpus", "fold_numbers", "load_corpus", "names_in"]
 
@@ -38,7 +31,7 @@ def fold_numbers(data: str) -> tuple[int, ...]:
 def _folds_of(name: str) -> tuple[int, ...]:
     if name in CATALOG:
         return CATALOG[name].folds
-    if name in ("sample", own_data.STANDARD_INPUT):
+    if name in ("sample", STANDARD_INPUT):
         return FOLDS
     path = own_data.user_path(name)
     if not name or not path.exists():

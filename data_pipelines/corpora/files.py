@@ -8,6 +8,7 @@ from typing import Any
 from data_pipelines import limits
 from data_pipelines.corpora.download import published_file
 from data_pipelines.errors import UserError
+from data_pipelines.readers.text import bounded_lines, open_text
 from data_pipelines.records import Document
 from data_pipelines.splits import Split
 
@@ -15,8 +16,6 @@ LineParser = Callable[[Iterable[str], str], Iterator[Document]]
 
 
 def lines_of(path: Path) -> Iterator[str]:
-    from data_pipelines.readers.text import bounded_lines, open_text
-
     with open_text(path) as stream:
         yield from bounded_lines(stream, str(path))
 

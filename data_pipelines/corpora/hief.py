@@ -1,6 +1,5 @@
 """Hi-EF as released: samples of four consecutive clips, split by episode."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 from data_pipelines.corpora.files import lines_of
 from data_pipelines.errors import UserError
 from data_pipelines.folders import data_folder
-from data_pipelines.formats.fields import label
+from data_pipelines.formats.fields import csv_rows, label
 from data_pipelines.records import Document, Unit
 from data_pipelines.splits import Split, Splits
 
@@ -75,12 +74,5 @@ def _find(roots: Sequence[Path], name: str) -> Path | None:
 
 
 def _rows(path: Path, width: int) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(lines_of(path))
-    try:
-        for cells in filter(any, reader):
-            place = f"{path}:{reader.line_num}"
-            if len(cells) != width:
-                raise UserError(f"{place}: expected {width} cells, found {len(cells)}")
-            yield place, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise UserError(f"{path}:{reader.line_num}: not valid CSV: {error}") from None
+    rows = csv_rows(lines_of(path), str(path), width)
+    return ((place, [cell.strip() for cell in cells]) for place, cells in rows)

@@ -1,24 +1,15 @@
 """A user's file, folder or standard input, and the bundled sample."""
 
-from __future__ import annotations
-
-import atexit
 import functools
-import json
 import os
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from data_pipelines import records
 from data_pipelines.errors import UserError
+from data_pipelines.readers import read_documents
+from data_pipelines.readers.options import ReadOptions
+from data_pipelines.readers.text import STANDARD_INPUT, display_name
 from data_pipelines.splits import Split, Splits, carve_dev
-
-if TYPE_CHECKING:
-    from data_pipelines.readers.options import ReadOptions
-
-STANDARD_INPUT = "-"
+from data_pipelines.spool import Spool
 
 _FILE_STEMS = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}
 
@@ -60,27 +51,11 @@ def _find_split(folder: Path, role: str, options: ReadOptions | None) -> Split |
 
 
 def _file(path: Path, options: ReadOptions | None) -> Split:
-    from data_pipelines.readers import read_documents
-
     return Split(str(path), lambda: read_documents(path, options))
 
 
 @functools.cache
 def _spooled(pipe: str, options: ReadOptions | None) -> Split:
-    """A pipe can be read once, so its documents go to a temporary file that serves every pass and fold."""
-    from data_pipelines.readers import read_documents
-    from data_pipelines.readers.text import display_name
-
-    with tempfile.NamedTemporaryFile("w", prefix="ecx-", suffix=".jsonl", delete=False) as file:
-        spool = Path(file.name)
-        atexit.register(spool.unlink, missing_ok=True)
-        for document in read_documents(pipe, options):
-            print(json.dumps([records.to_record(document), document.place]), file=file)
-
-    def read() -> Iterator[records.Document]:
-        with spool.open() as lines:
-            for line in lines:
-                record, place = json.loads(line)
-                yield records.from_record(record, place, record["id"])
-
-    return Split(display_name(pipe), read)
+    """A pipe can be read once, so its documents are kept for every pass and fold."""
+    documents = Spool(read_documents(pipe, options))
+    return Split(display_name(pipe), lambda: documents)

@@ -1,6 +1,7 @@
 """Checks on the fields that several corpus formats have in common."""
 
-from collections.abc import Iterable, Sequence
+import csv
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,6 +18,21 @@ _JSON_NAMES = {str: "a string", int: "a whole number", list: "a list", dict: "an
 
 def label(spelling: str) -> str | None:
     return spelling.strip().lower() or None
+
+
+def csv_rows(
+    lines: Iterable[str], name: str, width: int | None = None, strict: bool = False
+) -> Iterator[tuple[str, list[str]]]:
+    """Each row that is not empty, with its place. All must have `width` cells, or as many as the first."""
+    reader = csv.reader(lines, strict=strict)
+    try:
+        for cells in filter(any, reader):
+            place, width = f"{name}:{reader.line_num}", width or len(cells)
+            if len(cells) != width:
+                raise UserError(f"{place}: expected {width} cells, found {len(cells)}")
+            yield place, cells
+    except csv.Error as error:
+        raise UserError(f"{name}:{reader.line_num}: not valid CSV: {error}") from None
 
 
 def expect(value: Any, kind: type[Value], what: str, place: str) -> Value:

@@ -1,11 +1,10 @@
 """MELD: a CSV file with one row per turn."""
 
-import csv
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from data_pipelines.errors import UserError
-from data_pipelines.formats.fields import label
+from data_pipelines.formats.fields import csv_rows, label
 from data_pipelines.records import Document, Unit
 
 COLUMNS = ("Utterance", "Speaker", "Emotion", "Dialogue_ID", "Utterance_ID")
@@ -33,15 +32,8 @@ def parse_meld(
 
 
 def _rows(lines: Iterable[str], name: str) -> Iterator[tuple[str, dict[str, str]]]:
-    reader = csv.reader(lines, strict=True)
-    try:
-        header = next(reader, [])
-        if missing := [column for column in COLUMNS if column not in header]:
-            raise UserError(f"{name}:1: the header lacks MELD's columns {', '.join(missing)}")
-        for cells in filter(any, reader):
-            place = f"{name}:{reader.line_num}"
-            if len(cells) != len(header):
-                raise UserError(f"{place}: expected {len(header)} cells, found {len(cells)}")
-            yield place, dict(zip(header, cells, strict=True))
-    except csv.Error as error:
-        raise UserError(f"{name}:{reader.line_num}: not valid CSV: {error}") from None
+    rows = csv_rows(lines, name, strict=True)
+    _, header = next(rows, ("", []))
+    if missing := [column for column in COLUMNS if column not in header]:
+        raise UserError(f"{name}:1: the header lacks MELD's columns {', '.join(missing)}")
+    return ((place, dict(zip(header, cells, strict=True))) for place, cells in rows)

@@ -2,17 +2,16 @@
 
 import contextlib
 import os
-import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ecx.encoders.cache import Arrays, FeatureCache
+from ecx.progress import progress_bar
 
 Item = TypeVar("Item", bound=Hashable)
 
 _MOST_WORKERS = 16
-_QUIET_SECONDS = 1.0
 
 
 def worker_count() -> int:
@@ -46,43 +45,22 @@ def extract_each(
         arrays = cache.fetch(some, some_keys, encode_all) if cache else encode_all(some)
         return dict(zip(some_keys, arrays, strict=True))
 
-    # Leaving a `map` early, on an error or Ctrl-C, cancels what has not started.
-    with ThreadPoolExecutor(worker_count()) as pool, _progress(label) as show:
-        keys: dict[Item, bytes] = {}
+    keys: dict[Item, bytes] = {}
+    with progress_bar(f"reading {label}", len(distinct)) as show:
         for item in distinct:
             keys[item] = key(item)
-            show("Reading", len(keys), len(distinct))
-        by_content = {content: item for item, content in keys.items()}
-        waiting = list(by_content)
-        size = max(1, min(chunk, len(waiting) // (4 * worker_count())))
-        chunks = (waiting[first : first + size] for first in range(0, len(waiting), size))
-        with contextlib.closing(pool.map(run, chunks)) as finished:  # type: ignore[type-var]
-            for arrays in finished:
-                results |= arrays
-                show("Encoding", len(results), len(waiting))
+            show(len(keys))
+    by_content = {content: item for item, content in keys.items()}
+    waiting = list(by_content)
+    size = max(1, min(chunk, len(waiting) // (4 * worker_count())))
+    chunks = (waiting[first : first + size] for first in range(0, len(waiting), size))
+    # Leaving a `map` early, on an error or Ctrl-C, cancels what has not started.
+    with (
+        ThreadPoolExecutor(worker_count()) as pool,
+        progress_bar(f"encoding {label}", len(waiting)) as show,
+        contextlib.closing(pool.map(run, chunks)) as finished,  # type: ignore[type-var]
+    ):
+        for arrays in finished:
+            results |= arrays
+            show(len(results))
     return [absent if item is None else results[keys[item]] for item in items]
-
-
-@contextlib.contextmanager
-def _progress(label: str) -> Iterator[Callable[[str, int, int], None]]:
-    """A bar on standard error, if that is a terminal and the work turns out slow."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console, began = Console(stderr=True), time.monotonic()
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task(label)
-
-    def show(verb: str, done: int, total: int) -> None:
-        if console.is_terminal and time.monotonic() - began >= _QUIET_SECONDS:
-            if bar.tasks[0].description != f"{verb} {label}":
-                bar.reset(task, description=f"{verb} {label}", total=total)
-            bar.update(task, completed=done)
-            bar.start()
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()

@@ -148,6 +148,10 @@ class Model(ABC):
         for one in self.inputs.values():
             one.fit(documents)
 
+    def unmet_needs(self) -> Mapping[str, Iterable[str]]:
+        """What the config lacks, with the settings that have no effect without it."""
+        return {}
+
     def made_from(self, documents: Iterable[Document]) -> Iterable[Document]:
         """More documents for a model of one stage to train on, made from the training split."""
         return ()

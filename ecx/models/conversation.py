@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -86,6 +86,17 @@ class ConversationModel(Model):
 
             return PairedText(self.config)
         return (TunedText if self.config.tune_layers else FrozenText)(self.config, self.reads_as_prose)
+
+    def unmet_needs(self) -> Mapping[str, Iterable[str]]:
+        config, inputs = self.config, self.inputs
+        needs = {
+            "--knowledge": ("concepts" in inputs, KNOWLEDGE_DEFAULTS),
+            "audio in --modalities": ("audio" in inputs, ["audio_encoder"]),
+            "video in --modalities": ("video" in inputs, ["image_encoder", "backbone", "views", "frames"]),
+            "a frozen encoder": (not config.tune_layers, ["encoder_layers"]),
+            "--tune_layers": (config.tune_layers, ["encoder_learning_rate"]),
+        }
+        return {need: names for need, (met, names) in needs.items() if not met}
 
     def reads_as_prose(self, document: Document) -> bool:
         return False

@@ -95,6 +95,10 @@ class Data:
             if config.fold is None:
                 require_labels(model, count_labels(split), f"{self.corpus.name} ({name} split)")
             check_known_labels(model, split, strict=config.fold is None)
+        for need, names in model.unmet_needs().items():
+            for name in names:
+                if getattr(config, name) != model.defaults.get(name):
+                    log.warning("--%s has no effect without %s", name, need)
         for one in model.inputs.values():
             one.check(document for split in (self.train, self.dev, self.test) for document in split)
         if config.pretrained:

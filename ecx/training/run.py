@@ -25,7 +25,7 @@ from ecx.predictor import Predictor
 from ecx.progress import show_progress
 from ecx.report.confusion import commonest
 from ecx.report.curves import StageRecord
-from ecx.report.embeddings import EmbeddingSample, WatchedRunner
+from ecx.report.embeddings import EmbeddingSample
 from ecx.report.page import render_report
 from ecx.runtime import configure_process
 from ecx.training.checkpoints import Checkpoints
@@ -100,10 +100,9 @@ class _Run:
         )
         trained = Trained(model, self.params, [runner.layout for runner in self.runners])
         answers: Spool[Document] = Spool()
-        sample = EmbeddingSample(data.test, commonest(model.labels.emotions))
-        runners = [WatchedRunner(self.runners[0], sample.add), *self.runners[1:]]
-        test = Predictor(trained, runners).score(
-            data.test, data.corpus.ignored_label, answers.append, cached=True
+        sample = EmbeddingSample(commonest(model.labels.emotions))
+        test = Predictor(trained, self.runners).score(
+            data.test, data.corpus.ignored_label, answers.append, sample.add, cached=True
         )
         metrics: dict[str, Any] = {
             "model": config.model,
