@@ -13,7 +13,6 @@ Padding is -1 in signed integer arrays and 0 elsewhere. A batch gains, for each 
 """
 
 import bisect
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -58,33 +57,21 @@ def positions_in(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
 def fill_lanes(lengths: np.ndarray, lane_length: int) -> tuple[np.ndarray, int]:
     """Returns where each sequence starts in the lanes laid end to end, and the number of lanes.
 
-    Each lane repeatedly takes the longest sequence that still fits. Lanes that come out alike are
-    filled together, so the work follows the number of different lengths.
+    Each lane repeatedly takes the longest sequence that still fits.
     """
     if lengths.max(initial=0) > lane_length:
         raise ValueError(f"a sequence of {lengths.max()} does not fit a lane of {lane_length}")
-    counts = np.bincount(lengths).tolist()
-    sizes = [size for size, count in enumerate(counts) if count]
-    starts_by_size: dict[int, list[int]] = {size: [] for size in sizes}
-    filled = 0
-    while sizes:
-        room, place, pattern = lane_length, len(sizes), []
-        while place := bisect.bisect_right(sizes, room, hi=place):
-            size = sizes[place := place - 1]
-            times = min(counts[size], room // size)
-            pattern.append((size, times, filled + lane_length - room))
-            room -= times * size
-        span = lane_length * min(counts[size] // times for size, times, _ in pattern)
-        for size, times, first in pattern:
-            for start in range(first, first + times * size, size):
-                starts_by_size[size] += range(start, start + span, lane_length)
-            counts[size] -= times * span // lane_length
-            if not counts[size]:
-                sizes.remove(size)
-        filled += span
-    starts = np.empty(len(lengths), np.int64)
-    starts[np.argsort(lengths, kind="stable")] = list(itertools.chain(*starts_by_size.values()))
-    return starts, filled // lane_length
+    waiting = np.argsort(lengths, kind="stable").tolist()
+    waiting_lengths = lengths[waiting].tolist()
+    starts = [0] * len(waiting)
+    lanes = 0
+    while waiting:
+        lanes += 1
+        room = lane_length
+        while fitting := bisect.bisect_right(waiting_lengths, room):
+            starts[waiting.pop(fitting - 1)] = lanes * lane_length - room
+            room -= waiting_lengths.pop(fitting - 1)
+    return np.array(starts, np.int64), lanes
 
 
 class Placement:

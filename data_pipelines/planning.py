@@ -8,7 +8,8 @@ number of devices.
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,6 @@ class Layout:
             lane_length[axis] = 1 if kind == "flat" else 4 * math.ceil(usual / 4)
         return cls(budget, largest, lane_length, 4 * batch_size)
 
-    def times(self, factor: int) -> "Layout":
-        budget = {axis: factor * items for axis, items in self.budget.items()}
-        return Layout(budget, self.largest, self.lane_length, factor * self.most_examples)
-
     def plan(
         self, examples: Examples, devices: int = 1, shuffle: Sequence[int] | None = None
     ) -> Iterator[PlannedBatch]:
@@ -81,9 +78,23 @@ class Layout:
             blocks = random.permutation(len(examples.blocks))
             orders = (random.permutation(examples.blocks[block]).tolist() for block in blocks)
         for order in orders:
-            for members in self._fill(examples, deque(order)):
-                shards = self._deal(examples, members, devices)
-                yield PlannedBatch(shards, self.shape_for(examples, shards))
+            yield from self._planned(examples, order, devices)
+
+    def plan_enlarged(self, examples: Examples, devices: int, factor: int) -> list[PlannedBatch]:
+        """In order, with `factor` usual batches as one. A small remainder stays in usual ones."""
+        budget = {axis: factor * items for axis, items in self.budget.items()}
+        plan = list(
+            replace(self, budget=budget, most_examples=factor * self.most_examples).plan(examples, devices)
+        )
+        if factor == 1:
+            return plan
+        remainder = list(self._planned(examples, sorted(chain(*plan[-1].shards)), devices))
+        return plan[:-1] + remainder if 2 * len(remainder) <= factor else plan
+
+    def _planned(self, examples: Examples, order: Sequence[int], devices: int) -> Iterator[PlannedBatch]:
+        for members in self._fill(examples, deque(order)):
+            shards = self._deal(examples, members, devices)
+            yield PlannedBatch(shards, self.shape_for(examples, shards))
 
     def _fill(self, examples: Examples, waiting: deque[int]) -> Iterator[list[int]]:
         counts = dict(zip(waiting, examples.counts[list(waiting)].tolist(), strict=True))

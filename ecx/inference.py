@@ -16,7 +16,7 @@ from ecx.models.base import Batch, Outputs, Stage
 from ecx.runtime import BATCHES_AT_ONCE, compiled
 
 _FEWEST_BATCHES = 4
-"""Batches are made larger only when there are this many, since the last one is mostly padding."""
+"""Larger batches cost a compilation, so they are used only when there are this many of them."""
 
 
 class StageRunner:
@@ -34,7 +34,7 @@ class StageRunner:
 
     def outputs(self, params: Params, examples: Examples) -> Iterator[Example]:
         """Each example's outputs, in order."""
-        plan = list(self.layout.times(self._enlargement(examples)).plan(examples, self.devices.count))
+        plan = self.layout.plan_enlarged(examples, self.devices.count, self._enlargement(examples))
         batches = Feed(examples, "numpy", self.devices.own_shards()).batches(plan)
 
         def run(job: tuple[PlannedBatch, Example]) -> dict[int, Example]:

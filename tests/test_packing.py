@@ -93,3 +93,21 @@ def test_prefetch_keeps_order_and_passes_errors_on():
     assert list(prefetch(range(10))) == list(range(10))
     with pytest.raises(ZeroDivisionError):
         list(prefetch(1 / number for number in (2, 1, 0)))
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(DOCUMENTS, KINDS, st.integers(1, 3), st.sampled_from([1, 2, 4]))
+def test_an_enlarged_plan_holds_every_example_once(documents, words, devices, factor):
+    examples = examples_of(documents, {"word": words, "unit": "flat"})
+    plan = Layout.fit(examples, 2).plan_enlarged(examples, devices, factor)
+    packed = [batch["unit_value"].ravel() for batch in Feed(examples).batches(plan)]
+    expected = np.concatenate([examples[index]["unit_value"] for index in range(len(examples))])
+    assert sorted(value for value in np.concatenate(packed) if value >= 0) == expected.tolist()
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(18, [8, 8, 2]), (20, [8, 8, 2, 2]), (22, [8, 8, 6])])
+def test_a_small_remainder_goes_in_usual_batches(count, sizes):
+    examples = examples_of([[4]] * count, {"word": "flat", "unit": "flat"})
+    plan = Layout.fit(examples, 2).plan_enlarged(examples, 1, 4)
+    assert [planned.size for planned in plan] == sizes
+    assert [planned.shape["word"][0] for planned in plan] == [8 if size == 2 else 32 for size in sizes]
