@@ -1,6 +1,7 @@
 """Times ecx beside PyTorch, on whatever device JAX finds, and prints one JSON line for each case."""
 
 import argparse
+import functools
 import itertools
 import json
 
@@ -34,9 +35,9 @@ def main() -> None:
     # Compile times are those of a first run.
     jax.config.update("jax_enable_compilation_cache", False)
     timing.level_the_field()
+    timing.share_the_machine()
     machine = {"device": jax.devices()[0].device_kind, "jax": jax.__version__, "torch": torch.__version__}
-    rates = timing.product_rates(arguments.rounds)
-    print(json.dumps(machine | {"gflops": rates}), flush=True)
+    rates = functools.cache(lambda: timing.product_rates(arguments.rounds))
     for case in arguments.cases or cases:
         if case == "encoding":
             from benchmarks import encoding
@@ -50,8 +51,9 @@ def main() -> None:
             most = _DOCUMENTS.get(case, 10**6) if timing.TORCH_DEVICE == "cpu" else 10**6
             result = models.compare(case, *workloads.prepared(config, most), arguments.rounds)
             dtype = encoder_type(config.precision) if config.tune_layers else "float32"
-            result["floor_ms"] = round(1e3 * result["step_gflop"] / rates[f"XLA {dtype}"], 1)
+            result["floor_ms"] = round(1e3 * result["step_gflop"] / rates()[f"XLA {dtype}"], 1)
         print(json.dumps({"case": case} | result), flush=True)
+    print(json.dumps(machine | {"gflops": rates()}))
 
 
 main()

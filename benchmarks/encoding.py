@@ -79,7 +79,8 @@ def compare(name: str, texts: Sequence[str], rounds: int) -> dict[str, Any]:
         rivals |= {
             f"transformers {dtype}, {n} a batch": functools.partial(batched, run, tokens=n) for n in sizes
         }
-    rivals["ONNX Runtime, CPU, float32"] = functools.partial(batched, _onnx_session(model), tokens=1024)
+    if TORCH_DEVICE == "cpu":
+        rivals["ONNX Runtime, float32"] = functools.partial(batched, _onnx_session(model), tokens=1024)
     first = seconds(rivals["ecx"])
     times, tokens = race(rivals, rounds), sum(len(passage.ids) for passage in passages)
     fastest = min((name for name in times if name.startswith("transformers")), key=times.__getitem__)

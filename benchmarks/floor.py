@@ -4,9 +4,15 @@ import math
 
 import jax
 from jax.extend import core
+from jax.interpreters import partial_eval
 
 
 def product_operations(program: core.Jaxpr) -> int:
+    """Without products that nothing uses, such as the gradient of a frozen input."""
+    return _operations(partial_eval.dce_jaxpr(program, [True] * len(program.outvars))[0])
+
+
+def _operations(program: core.Jaxpr) -> int:
     """Multiplications and additions. A loop counts once for each step, and a branch as its cheapest side."""
     total = 0
     for equation in program.eqns:
@@ -14,7 +20,7 @@ def product_operations(program: core.Jaxpr) -> int:
             (contracted, _), _ = equation.params["dimension_numbers"]
             depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
             total += 2 * depth * equation.outvars[0].aval.size
-        elif inner := list(map(product_operations, core.jaxprs_in_params(equation.params))):
+        elif inner := list(map(_operations, core.jaxprs_in_params(equation.params))):
             once = min(inner) if equation.primitive.name == "cond" else sum(inner)
             total += equation.params.get("length", 1) * once
     return total

@@ -36,6 +36,7 @@ TWINS: dict[str, type[Twin]] = {
     "hief": hief.Hief,
     "joint": joint.Joint,
 }
+_BATCHES_AS_ONE = (1, 4) if TORCH_DEVICE == "cpu" else (4, 16)
 
 
 def loss_without_dropout(
@@ -85,7 +86,9 @@ def compare(name: str, model: Model, examples: Examples, rounds: int) -> dict[st
     placed = devices.put(params)
     predicting = {"ecx": lambda: len(list(runner.outputs(placed, examples)))}
     for variant, twin in twins.items():
-        predicting |= {f"{variant}, batch x{n}": functools.partial(run_twin, twin.predict, n) for n in (1, 4)}
+        predicting |= {
+            f"{variant}, batch x{n}": functools.partial(run_twin, twin.predict, n) for n in _BATCHES_AS_ONE
+        }
     predicted = race(predicting, rounds)
     trained = race(
         {"ecx": train} | {v: functools.partial(run_twin, twin.train_on) for v, twin in twins.items()}, rounds

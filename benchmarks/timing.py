@@ -1,13 +1,17 @@
 """Times rivals in turns, so that a noisy machine treats them alike."""
 
+import fcntl
+import functools
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from typing import TextIO
 
 import jax
 import jax.numpy as jnp
 import torch
 
+from data_pipelines.folders import cache_folder
 from ecx.layers.dense import product
 
 TORCH_DEVICE = "cpu" if jax.default_backend() == "cpu" else "cuda"
@@ -27,10 +31,25 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+@functools.cache
+def _turn_file() -> TextIO:
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return (cache_folder() / "benchmarks.lock").open("w")
+
+
+def share_the_machine() -> None:
+    """Benchmarks that call this may prepare side by side: each is timed only while all the others wait."""
+    fcntl.flock(_turn_file(), fcntl.LOCK_SH)
+
+
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each rival's median seconds. The first round warms up and does not count."""
-    laps = [{name: seconds(work) for name, work in rivals.items()} for _ in range(rounds + 1)]
-    return {name: statistics.median(lap[name] for lap in laps[1:]) for name in rivals}
+    """Each rival's median seconds, after a round that warms up."""
+    for work in rivals.values():
+        seconds(work)
+    fcntl.flock(_turn_file(), fcntl.LOCK_EX)
+    laps = [{name: seconds(work) for name, work in rivals.items()} for _ in range(rounds)]
+    share_the_machine()
+    return {name: statistics.median(lap[name] for lap in laps) for name in rivals}
 
 
 def product_rates(rounds: int) -> dict[str, float]:
@@ -38,8 +57,9 @@ def product_rates(rounds: int) -> dict[str, float]:
     rows, inner, columns = (2048, 768, 3072) if TORCH_DEVICE == "cpu" else (8192, 8192, 8192)
     rivals = {}
     for dtype in ("float32", "bfloat16"):
-        ours = [jnp.ones(shape, dtype) for shape in ((rows, inner), (inner, columns))]
-        theirs = [torch.ones(each.shape, dtype=getattr(torch, dtype), device=TORCH_DEVICE) for each in ours]
+        drawn = [torch.randn(shape) for shape in ((rows, inner), (inner, columns))]
+        ours = [jnp.asarray(each.numpy(), dtype) for each in drawn]
+        theirs = [each.to(TORCH_DEVICE, getattr(torch, dtype)) for each in drawn]
         multiply = jax.jit(product, static_argnums=2)
         rivals[f"XLA {dtype}"] = lambda ours=ours, dtype=dtype, multiply=multiply: multiply(*ours, dtype)
         rivals[f"PyTorch {dtype}"] = lambda theirs=theirs: theirs[0] @ theirs[1]

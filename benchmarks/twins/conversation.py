@@ -175,12 +175,10 @@ class Eacl(ConversationTwin):
         )
         directions = functional.normalize(mapped)
         logits = (1 + directions[: len(states)] @ directions[len(states) :].T) / (2 * self.config.temperature)
-        return {
-            "emotion": logits,
-            "head": self.dense("head", states),
-            "mapped": mapped,
-            "directions": directions,
-        }
+        outputs = {"emotion": logits, "mapped": mapped}
+        if torch.is_inference_mode_enabled():
+            return outputs
+        return outputs | {"head": self.dense("head", states), "directions": directions}
 
     def loss(self, outputs: Tensors, batch: Tensors) -> torch.Tensor:
         config, classes = self.config, outputs["head"].shape[1]
