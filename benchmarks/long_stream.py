@@ -15,9 +15,9 @@ import ecx
 _TURNS = ("I can't believe you said that.", "Well, somebody had to tell him sooner or later.", "Fine.")
 
 
-def stream(workdir: str) -> dict[str, Any]:
+def stream(location: str) -> dict[str, Any]:
     """One conversation at turn 50 and another at turn 5,000 take the same next turns, in alternation."""
-    model = ecx.load(workdir)
+    model = ecx.load(location)
     streams, peaks = {50: model.stream(), 5000: model.stream()}, {}
     for turns, one in streams.items():
         for turn in range(turns):

@@ -16,7 +16,8 @@ BATCHES_AT_ONCE = 3
 """XLA runs calls from different threads side by side, which fills the cores that one program leaves idle."""
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: 1 << 30, _M_MMAP_MAX: 0, _M_ARENA_MAX: 1}
+_NEVER = -1
+_MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: _NEVER, _M_MMAP_MAX: 0, _M_ARENA_MAX: 1}
 
 
 @functools.cache

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 
 @functools.cache
@@ -33,6 +32,6 @@ def frozen_on_device(params: Any, dtype: str) -> Any:
 
     def place(path: tuple, array: Any) -> jax.Array:
         # Kernels arrive as transposed views, which XLA rearranges much faster than NumPy does.
-        return _transposed_as(array.T, dtype) if path[-1].key == "kernel" else jnp.asarray(array)
+        return _transposed_as(array.T, dtype) if path[-1].key == "kernel" else jax.device_put(array)
 
     return jax.tree.map_with_path(place, params)

@@ -181,7 +181,7 @@ class TextEncoder:
         embedded[slots] = tables["tokens"][np.concatenate(ids)] + tables["positions"][positions]
         normalise, block = _programs(self.sizes, self.dtype)
         states = [normalise(tables["norm"], embedded.reshape(*grid, -1))]
-        on_device = jnp.asarray(sequence.reshape(grid))
+        on_device = jax.device_put(sequence.reshape(grid))
         for level in range(1, max(levels) + 1):
             states.append(block(self._weights(level), states[-1], on_device))
         return [states[level] for level in levels]
