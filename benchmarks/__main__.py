@@ -51,7 +51,7 @@ def main() -> None:
             most = _DOCUMENTS.get(case, 10**6) if timing.TORCH_DEVICE == "cpu" else 10**6
             result = models.compare(case, *workloads.prepared(config, most), arguments.rounds)
             dtype = encoder_type(config.precision) if config.tune_layers else "float32"
-            result["floor_ms"] = round(1e3 * result["step_gflop"] / rates()[f"XLA {dtype}"], 1)
+            result["floor_ms"] = round(1e3 * result["step_gflop"] / rates()[f"XLA {dtype}"], 2)
         print(json.dumps({"case": case} | result), flush=True)
     print(json.dumps(machine | {"gflops": rates()}))
 

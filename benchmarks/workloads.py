@@ -34,6 +34,7 @@ WORKLOADS: dict[str, dict[str, Any]] = {
 _SIZES = {"sina": (1945, 15, 6), "iemocap": (120, 65, 12), "meld": (1200, 10, 10), "ecf": (1200, 10, 10)}
 """Documents, units in each and words in each unit, on average."""
 _WORDS = [f"w{number}" for number in range(5000)]
+_EMOTIONS = [f"e{number}" for number in range(6)]
 _SCRATCH = tempfile.TemporaryDirectory(prefix="ecx-benchmark-")
 
 
@@ -57,7 +58,7 @@ def made_up_records(corpus: str, times: int = 1) -> Iterator[dict[str, Any]]:
             # A marker word, so that a model soon predicts about as many emotions as there are.
             made[index] |= {
                 "text": f"{made[index]['text']} !",
-                "emotion": f"e{random.integers(6)}",
+                "emotion": _EMOTIONS[random.integers(len(_EMOTIONS))],
                 "causes": [index - 1],
             }
         yield {"units": made}
@@ -82,7 +83,7 @@ def made_up_encoder(width: int = 768, layers: int = 12) -> str:
         vocab_size=50265, max_position_embeddings=514, num_hidden_layers=layers, **sizes
     )
     transformers.RobertaModel(config).save_pretrained(folder)
-    vocabulary = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "!", *_WORDS]
+    vocabulary = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "!", "neutral", *_EMOTIONS, *_WORDS]
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.WordLevel({word: n for n, word in enumerate(vocabulary)}, "<unk>")
     )

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ecx.training.crossval import crossval
     from ecx.training.run import train
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = ["Config", "Predictor", "ReadOptions", "UserError", "crossval", "load", "read", "train"]
 
 _HOMES = {

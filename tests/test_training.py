@@ -196,3 +196,11 @@ def test_a_flag_that_others_leave_without_effect_is_named(tiny_config, monkeypat
         "--graph has no effect without --knowledge",
         "--frames has no effect without video in --modalities",
     ]
+
+
+def test_labels_that_would_share_an_anchor_are_refused(tiny_config, tmp_path):
+    records = sample_records()
+    for unit in (unit for record in records for unit in record["units"]):
+        unit["emotion"] = "平静" if unit["emotion"] == "neutral" else "激动"
+    with pytest.raises(ecx.UserError, match="'平静' and '激动' as the same word"):
+        train_alone(tiny_config("eacl", data=write_records(tmp_path / "chats.jsonl", records)))

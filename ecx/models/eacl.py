@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -88,6 +88,28 @@ class Eacl(ConversationModel):
     def body(self) -> nn.Module | None:
         return None
 
+    @property
+    def _text(self) -> FrozenText | TunedText:
+        if not isinstance(text := self.inputs.get("text"), FrozenText | TunedText):
+            raise UserError(
+                f"{self.config.model} takes its anchors from a BERT or RoBERTa, so it must read text with one"
+            )
+        return text
+
+    @property
+    def _label_words(self) -> list[str]:
+        return [_LABEL_WORDS.get(name, name) for name in self.labels.names]
+
+    def fit(self, documents: Iterable[Document]) -> None:
+        readings: dict[tuple[int, ...], str] = {}
+        for name, ids in zip(self.labels.names, self._text.encoder.tokenise(self._label_words), strict=True):
+            if (other := readings.setdefault(tuple(ids), name)) != name:
+                raise UserError(
+                    f"{self.config.encoder} reads the labels {other!r} and {name!r} as the same word, so "
+                    "they would share an anchor. Rename one, or choose an --encoder for their language."
+                )
+        super().fit(documents)
+
     def anchored_loss(self, outputs: Outputs, batch: Batch, params: Params) -> dict[str, Term]:
         config, labels, anchors = self.config, batch["unit_emotion"], outputs["anchors"]
         # Turns are contrasted with those on every device. The anchors' own rows count on the first only.
@@ -118,12 +140,7 @@ class Eacl(ConversationModel):
 
     @functools.cached_property
     def stages(self) -> Sequence[Stage]:
-        config, text = self.config, self.inputs.get("text")
-        if not isinstance(text, FrozenText | TunedText):
-            raise UserError(
-                f"{config.model} takes its anchors from a BERT or RoBERTa, so it must read text with one"
-            )
-        words = text.word_states([_LABEL_WORDS.get(name, name) for name in self.labels.names])
+        config, words = self.config, self._text.word_states(self._label_words)
         network = AnchorNetwork(
             self.turn_features(), self.body(), config.width, words.shape, config.temperature, config.dropout
         )
