@@ -42,21 +42,23 @@ def _bars() -> "Progress":
 @contextlib.contextmanager
 def progress_bar(description: str, total: float, shown: bool = True) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the amount done. A bar appears once the work turns out slow."""
-    shown &= sys.stderr.isatty() and logging.getLogger("ecx").level <= logging.INFO
-    began, task = time.monotonic(), None
+    if not shown or not sys.stderr.isatty() or logging.getLogger("ecx").level > logging.INFO:
+        yield lambda done: None
+        return
+    bars, began, task = _bars(), time.monotonic(), None
 
     def show(done: float) -> None:
         nonlocal task
         if task is not None:
-            _bars().update(task, completed=done)
-        elif shown and time.monotonic() - began >= _QUIET_SECONDS:
-            task = _bars().add_task(description, total=total, completed=int(done))
-            _bars().start()
+            bars.update(task, completed=done)
+        elif time.monotonic() - began >= _QUIET_SECONDS:
+            task = bars.add_task(description, total=total, completed=int(done))
+            bars.start()
 
     try:
         yield show
     finally:
         if task is not None:
-            _bars().remove_task(task)
-            if not _bars().tasks:
-                _bars().stop()
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
