@@ -5,7 +5,6 @@ The corpora are made up and the encoder is tiny, so that what shows is the cost 
 
 import argparse
 import functools
-import itertools
 import json
 import os
 import subprocess
@@ -13,7 +12,7 @@ import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,15 +43,6 @@ def _awkward_records(documents: int, units: int, words: int, speakers: int) -> I
         yield {"units": [{"speaker": f"S{n % speakers}", "text": text} for n, text in enumerate(texts)]}
 
 
-def _file(name: str, records: Iterable[dict[str, Any]]) -> str:
-    return workloads.scratch_file(f"{name}.jsonl", map(json.dumps, records))
-
-
-@functools.cache
-def _corpus(name: str, times: int) -> str:
-    return _file(f"{name}{times}", workloads.made_up_records(name, times))
-
-
 def _command(cache: Path, *arguments: str) -> dict[str, float]:
     began = time.perf_counter()
     done = subprocess.run(
@@ -78,9 +68,9 @@ def sweep(model: str, times: int, folder: Path) -> dict[str, Any]:
     settings |= workloads.made_up_knowledge() if model == "ket" else {}
     corpus = settings.pop("data")
     flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
-    usual, large = _corpus(corpus, 1), _corpus(corpus, times)
-    [record] = itertools.islice(workloads.made_up_records(corpus), 1)
-    one, trained = _file("one", [record]), f"--workdir={folder}/cold"
+    usual, large = workloads.made_up_corpus(corpus), workloads.made_up_corpus(corpus, times)
+    record = next(workloads.made_up_records(corpus))
+    one, trained = workloads.records_file("one", [record]), f"--workdir={folder}/cold"
     training, bigger, predicting = (functools.partial(_command, folder / f"cache{n}") for n in range(3))
     results = {
         "train_cold": training("train", *flags, f"--data={usual}", trained),
@@ -92,7 +82,7 @@ def sweep(model: str, times: int, folder: Path) -> dict[str, Any]:
         "evaluate": predicting("evaluate", usual, trained),
     }
     for name, sizes in _AWKWARD.items():
-        results[name] = predicting("predict", _file(name, _awkward_records(*sizes)), trained)
+        results[name] = predicting("predict", workloads.records_file(name, _awkward_records(*sizes)), trained)
     calls = timeit.repeat(functools.partial(ecx.load(folder / "cold").predict, record), number=1, repeat=6)
     return results | {"python_one_ms": {"first": round(1e3 * calls[0]), "later": round(1e3 * min(calls), 1)}}
 

@@ -3,7 +3,7 @@
 import functools
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,15 @@ def scratch_file(name: str, lines: Iterator[str]) -> str:
     return str(path)
 
 
+def records_file(name: str, records: Iterable[dict[str, Any]]) -> str:
+    return scratch_file(f"{name}.jsonl", map(json.dumps, records))
+
+
+@functools.cache
+def made_up_corpus(name: str, times: int = 1) -> str:
+    return records_file(f"{name}{times}", made_up_records(name, times))
+
+
 @functools.cache
 def made_up_encoder(width: int = 768, layers: int = 12) -> str:
     """A RoBERTa with random weights, by default of the sizes of `roberta-base`."""
@@ -101,8 +110,7 @@ def made_up_knowledge() -> dict[str, str]:
 def config_of(name: str, made_up: bool, **changes: Any) -> Config:
     settings = WORKLOADS[name] | {"input": "numpy"} | changes
     if made_up:
-        records = map(json.dumps, made_up_records(settings["data"]))
-        settings |= {"data": scratch_file(f"{settings['data']}.jsonl", records), "encoder": made_up_encoder()}
+        settings |= {"data": made_up_corpus(settings["data"]), "encoder": made_up_encoder()}
         settings |= made_up_knowledge() if name == "ket" else {}
     return resolved(Config(**settings))
 

@@ -53,7 +53,7 @@ class StageRunner:
                 due += 1
 
     def _enlargement(self, examples: Examples) -> int:
-        """How many usual batches run as one. A scan's step costs about as much for one lane as for ten."""
+        """How many usual batches run as one. A scan over few lanes is slow, and fills them badly."""
         layout, packing = self.layout, examples.packing
         batches = (examples.counts.sum(axis=0) / [layout.budget[axis] for axis in packing]).max()
         if batches < 2 * _FEWEST_BATCHES:

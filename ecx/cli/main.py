@@ -89,7 +89,7 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> None:
     # Orbax and TFDS narrate their work through absl's logger, and log the errors that they raise.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    # Importing JAX and TensorFlow makes a million objects, none of them garbage.
+    # Importing JAX and TensorFlow makes very many objects and little garbage.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         status = main(sys.argv[1:])
